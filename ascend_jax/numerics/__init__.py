@@ -1,0 +1,39 @@
+"""The chip's arithmetic on JAX arrays: the one place where XLA is stopped from changing bits.
+
+Every function is pure, broadcasts like `jax.numpy`, works under `jit` and `vmap`, and has no gradient.
+"""
+
+from .arithmetic import add, div, mul, reciprocal, rsqrt, sqrt, sub
+from .bits import from_bits, to_bits
+from .casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
+from .exponential import exp, log
+from .ordering import absolute, compare, max_along, maximum, min_along, minimum, order_key, relu
+from .tree import tree_sum
+
+__all__ = [
+    "absolute",
+    "add",
+    "cast",
+    "compare",
+    "div",
+    "exp",
+    "from_bits",
+    "log",
+    "max_along",
+    "maximum",
+    "min_along",
+    "minimum",
+    "mul",
+    "order_key",
+    "pack_int4",
+    "reciprocal",
+    "relu",
+    "round_to_hf32",
+    "rsqrt",
+    "saturate",
+    "sqrt",
+    "sub",
+    "to_bits",
+    "tree_sum",
+    "unpack_int4",
+]

@@ -1,0 +1,82 @@
+"""Floats seen as integers, which XLA neither flushes, rounds nor rearranges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+SIGN = np.int32(-(2**31))
+MAGNITUDE = np.int32(2**31 - 1)
+INFINITY = 0x7F800000
+MIN_NORMAL = 0x00800000
+
+
+def to_bits(x: Array) -> Array:
+    """The signed integers with the same bits. Move bfloat16 and float8 in this form: XLA rewrites their NaNs."""
+    return lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
+
+
+def from_bits(bits: Array, dtype: Any = np.float32) -> Array:
+    """The inverse of `to_bits`. Wider integers give their low bits."""
+    dtype = np.dtype(dtype)
+    return lax.bitcast_convert_type(bits.astype(f"int{8 * dtype.itemsize}"), dtype)
+
+
+def bits_of(value: float, dtype: Any = np.float32) -> int:
+    """`to_bits` for a constant."""
+    dtype = np.dtype(dtype)
+    return int(np.array(value, dtype).view(f"int{8 * dtype.itemsize}"))
+
+
+def is_float(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def magnitude_bits(x: Array) -> Array:
+    bits = to_bits(x)
+    return bits & np.iinfo(bits.dtype).max
+
+
+def is_nan(x: Array) -> Array:
+    # float8_e4m3fn has no infinity: its NaN comes straight after its largest number.
+    last_number = np.inf if x.dtype != jnp.float8_e4m3fn else float(jnp.finfo(x.dtype).max)
+    return magnitude_bits(x) > bits_of(last_number, x.dtype)
+
+
+def nan_where(condition: Array, bits: Array, dtype: Any) -> Array:
+    return from_bits(jnp.where(condition, bits_of(np.nan, dtype), bits), dtype)
+
+
+def pin(x: Array) -> Array:
+    """`x`, as a rounded value that XLA cannot merge with the operation that made it or the one that uses it."""
+    return nan_where(is_nan(x), to_bits(x), x.dtype)
+
+
+def elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Jits a function of operands of one type, so that a chain of calls traces quickly.
+
+    A Python number takes the type of the array beside it.
+    """
+    jitted = jax.jit(function)
+
+    @wraps(function)
+    def call(*operands: Any) -> Array:
+        return jitted(*of_one_type(*operands))
+
+    return call
+
+
+def of_one_type(*operands: Any) -> list[Any]:
+    dtypes = {x.dtype for x in operands if hasattr(x, "dtype")}
+    if len(dtypes) != 1:
+        raise TypeError(f"operands must be arrays of one type, not {sorted(map(str, dtypes))}")
+    (dtype,) = dtypes
+    if dtype.itemsize > 4 or not (dtype.kind in "iu" or dtype.name in ("float16", "bfloat16", "float32")):
+        raise TypeError(f"arithmetic takes float16, bfloat16, float32 or integers of at most 32 bits, not {dtype}")
+    return [x if hasattr(x, "dtype") else np.array(x, dtype) for x in operands]
