@@ -1,0 +1,58 @@
+"""Moving the elements of an array without changing their bits."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def as_array(x: Any) -> Any:
+    """A JAX array as it is, and anything else as a NumPy array, which keeps 64-bit elements whole."""
+    if isinstance(x, jax.Array):
+        return x
+    torch = sys.modules.get("torch")
+    if torch and isinstance(x, torch.Tensor):
+        x = x.detach().cpu()
+        return x.view(torch.int16).numpy().view(jnp.bfloat16) if x.dtype == torch.bfloat16 else x.numpy()
+    return np.asarray(x)
+
+
+def as_jax(x: Any) -> jax.Array:
+    """`x` as a JAX array, unless that would change a value."""
+    x = as_array(x)
+    if isinstance(x, jax.Array):
+        return x
+    with np.errstate(over="ignore"):
+        held = x.astype(jax.dtypes.canonicalize_dtype(x.dtype.newbyteorder("=")), copy=False)
+    if held.itemsize < x.itemsize and not np.array_equal(held, x, equal_nan=True):
+        raise TypeError(f"JAX would narrow these {x.dtype} values to {held.dtype}; cast them first, or enable x64")
+    return jnp.asarray(held)
+
+
+def move(rearrange: Callable[..., Any], *arrays: Any, indices: tuple[Any, ...] = ()) -> Any:
+    """`rearrange(*arrays, *indices)`, for a function that only copies elements and pads with zeros.
+
+    XLA widens bfloat16 and float8 to move them, which rewrites NaN payloads. So they move as integers, and their
+    tangents, which a bitcast would drop, move as floats.
+    """
+    dtype = arrays[0].dtype
+    if not (isinstance(arrays[0], jax.Array) and dtype.name.startswith(("bfloat16", "float8"))):
+        return rearrange(*arrays, *indices)
+
+    @jax.custom_jvp
+    def exact(arrays: Any, indices: Any) -> Any:
+        bits = (_scramble(x.view(f"uint{8 * dtype.itemsize}")) for x in arrays)
+        return _scramble(rearrange(*bits, *indices)).view(dtype)
+
+    exact.defjvp(lambda primals, tangents: (exact(*primals), rearrange(*tangents[0], *primals[1])))
+    return exact(arrays, indices)
+
+
+def _scramble(bits: jax.Array) -> jax.Array:
+    """Its own inverse, and keeps zero. Without it jax 0.10 cancels the casts around a pad and flushes subnormals."""
+    return bits ^ (bits >> (4 * bits.itemsize))
