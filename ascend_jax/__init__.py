@@ -1,0 +1,13 @@
+"""An emulator of Huawei Ascend AI cores on JAX."""
+
+from ascend_jax import layout as layout
+from ascend_jax.arch import *
+from ascend_jax.dtypes import *
+from ascend_jax.errors import Finding as Finding
+from ascend_jax.errors import KernelError as KernelError
+from ascend_jax.errors import KernelWarning as KernelWarning
+from ascend_jax.isa.program import Program as Program
+from ascend_jax.lang.basic import *
+from ascend_jax.lang.cube import *
+from ascend_jax.lang.vector import *
+from ascend_jax.machine import CoreState as CoreState

@@ -7,6 +7,31 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+__all__ = [
+    "DataType",
+    "bfloat16",
+    "double",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e8m0fnu",
+    "float16",
+    "float32",
+    "float64",
+    "float_",
+    "half",
+    "hifloat8",
+    "int4",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "int_",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
+
 _BY_NAME: dict[str, DataType] = {}
 
 

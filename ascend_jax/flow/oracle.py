@@ -1,0 +1,10 @@
+class Blocked(BaseException):
+    pass
+
+
+class Oracle:
+    def __init__(self, program, arrays):
+        pass
+
+    def use_machine(self, state):
+        pass

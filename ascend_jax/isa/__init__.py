@@ -1,0 +1,1 @@
+"""The instruction set. `op` says how an instruction is written."""

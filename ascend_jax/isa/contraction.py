@@ -1,0 +1,94 @@
+"""The cube's maths, which the engine knows how to merge: a matrix product, and img2col before it."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ascend_jax.isa.op import Maths
+
+
+def accumulator_of(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.int32 if jnp.issubdtype(dtype, jnp.integer) else np.float32)
+
+
+def accumulate(product: jax.Array, init: jax.Array) -> jax.Array:
+    """Adds a product to a bias or an earlier result. Integers saturate."""
+    if product.dtype != jnp.int32:
+        return product + init
+    limits = jnp.iinfo(jnp.int32)
+    return product + jnp.clip(init, limits.min - jnp.minimum(product, 0), limits.max - jnp.maximum(product, 0))
+
+
+def widen(x: jax.Array) -> jax.Array:
+    """XLA multiplies few pairs of 8-bit floats, and bfloat16 holds them all exactly."""
+    return x.astype(jnp.bfloat16) if x.dtype.itemsize == 1 and jnp.issubdtype(x.dtype, jnp.floating) else x
+
+
+def multiply(a: jax.Array, b: jax.Array, init: jax.Array | None = None) -> jax.Array:
+    product = jnp.matmul(widen(a), widen(b), precision="highest", preferred_element_type=accumulator_of(a.dtype))
+    return product if init is None else accumulate(product, init)
+
+
+def _spread_product(a: np.ndarray, b: np.ndarray, init: np.ndarray | bool = False) -> np.ndarray:
+    return a.any(-1)[..., :, None] | b.any(-2)[..., None, :] | init
+
+
+# Sources [m, k], [k, n] and optionally the initial [m, n]; one item (`item_axes=0`).
+MATMUL = Maths(multiply, multiply, spread=_spread_product)
+
+
+class Window(NamedTuple):
+    """How a filter slides over an image. Fields may be traced values."""
+
+    filter: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    pad: tuple[int, int, int, int] = (0, 0, 0, 0)  # left, right, top, bottom
+
+    def output(self, height: int, width: int) -> tuple[int, int]:
+        left, right, top, bottom = self.pad
+        rows, cols = (
+            (padded - dilation * (taps - 1) - 1) // stride + 1
+            for padded, taps, stride, dilation in zip(
+                (height + top + bottom, width + left + right), self.filter, self.stride, self.dilation
+            )
+        )
+        return rows, cols
+
+    def source(self, height: int, width: int, row: Any, tap: Any) -> tuple[Any, Any]:
+        """The pixel, counted over [C1, H, W], behind a row and a block of C0 columns; and whether it exists."""
+        out_width = self.output(height, width)[1]
+        filter_h, filter_w = self.filter
+        h = row // out_width * self.stride[0] - self.pad[2] + tap // filter_w % filter_h * self.dilation[0]
+        w = row % out_width * self.stride[1] - self.pad[0] + tap % filter_w * self.dilation[1]
+        pixel = (tap // (filter_h * filter_w) * height + h) * width + w
+        return pixel, (h >= 0) & (h < height) & (w >= 0) & (w < width)
+
+
+def take_pixels(image: jax.Array, pad_value: jax.Array, pixel: jax.Array, inside: jax.Array) -> jax.Array:
+    """The matrix whose blocks of C0 columns are the `pixel`s of `image` [..., C1, H, W, C0], or padding."""
+    *batch, c0 = image.shape[:-4] + image.shape[-1:]
+    as_bits = f"uint{8 * image.dtype.itemsize}" if image.dtype != jnp.float32 else image.dtype  # keeps NaN payloads
+    pixels, padding = (lax.bitcast_convert_type(x, as_bits) if x.dtype != as_bits else x for x in (image, pad_value))
+    taken = jnp.take(pixels.reshape(*batch, -1, c0), pixel, axis=-2, mode="clip")
+    matrix = jnp.where(inside[..., None], taken, padding[..., None, None, None])
+    return matrix.reshape(*batch, len(pixel), -1).view(image.dtype)
+
+
+def unfold(image: jax.Array, pad_value: jax.Array, window: Window) -> jax.Array:
+    c1, height, width, _ = image.shape[-4:]
+    rows, taps = np.prod(window.output(height, width)), c1 * np.prod(window.filter)
+    return take_pixels(image, pad_value, *window.source(height, width, jnp.arange(rows)[:, None], jnp.arange(taps)))
+
+
+def _spread_unfold(image: np.ndarray, pad_value: np.ndarray, window: Window) -> np.ndarray:
+    with jax.ensure_compile_time_eval():
+        return np.asarray(unfold(jnp.asarray(image, jnp.uint8), jnp.asarray(pad_value, jnp.uint8), window), bool)
+
+
+# Sources [C1, H, W, C0] and the pad value []; parameter a `Window`; one item. The result is the whole virtual matrix,
+# so that all loads from one image share it.
+IMG2COL = Maths(unfold, unfold, spread=_spread_unfold)

@@ -1,0 +1,30 @@
+"""A core's control registers. They are known while tracing, so builders take the ones that they need as fields."""
+
+from typing import Any, NamedTuple
+
+from ascend_jax.dtypes import DataType
+
+ALL_LANES = 2**128 - 1
+
+
+class Registers(NamedTuple):
+    # Vector unit
+    mask: int = ALL_LANES  # in counter mode, an element count
+    mask_counter: bool = False
+    saturate: bool = False
+    deq_scale: Any = None
+    # Movement
+    atomic: tuple[str, DataType] | None = None  # "add", "max" or "min"
+    pad_value: Any = None
+    loop_modes: Any = None
+    # img2col: register words, for sets A and B
+    fmatrix: tuple[int, int] = (0, 0)
+    l3d_rpt: tuple[int, int] = (1 << 16, 1 << 16)
+    padding: tuple[int, int] = (0, 0)
+    boundary: int = 0
+    # Cube and fixpipe
+    hf32: bool = False
+    hf32_toward_zero: bool = False
+    fixpipe_nz2nd: tuple[int, int, int] = (1, 0, 0)
+    fixpipe_quant: int = 0
+    fixpipe_table: int = 0

@@ -1,0 +1,1 @@
+"""The kernel language, with the names of pyasc."""

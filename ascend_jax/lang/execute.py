@@ -1,0 +1,52 @@
+"""Runs kernel code on the bare machine."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+
+from ascend_jax.arch import Buffer, Unit, target
+from ascend_jax.bits import from_bytes
+from ascend_jax.errors import KernelError
+from ascend_jax.isa.program import POISON, Core, Program
+from ascend_jax.lang import host
+from ascend_jax.lang.after_run import after_run
+from ascend_jax.lang.options import Options
+from ascend_jax.lang.tracing import KernelType, Trace
+from ascend_jax.machine import CoreState, shared_memories
+
+
+def execute(fn: Callable[..., Any], state: CoreState, *arrays: Any) -> tuple[CoreState, tuple[Any, ...]]:
+    """Runs `fn(*addresses)` on one core that has both units, in program order, so flags are not needed.
+
+    It is a pure function of `state` and `arrays`, and returns them as they are afterwards.
+    """
+    values = [host.unwrap(array) for array in arrays]
+    program = Program(
+        getattr(fn, "__name__", "kernel"),
+        state.chip,
+        tuple(host.describe(f"argument {index}", array) for index, array in enumerate(values)),
+        cores=[Core(Unit.VECTOR, 0, registers=state.registers)],
+    )
+    (core,) = program.cores
+    trace = Trace(program, values, 1, KernelType.AIV_ONLY, False, Options.max_instructions)
+    trace.oracle.use_machine(state)
+    with target(state.chip):
+        trace.run(lambda trace: fn(*map(trace.address, range(len(values)))), core, None)
+    if errors := [finding for finding in trace.finish().findings if finding.severity == "error"]:
+        raise KernelError(errors)
+
+    kept = state.scalars.size
+    state = replace(
+        state, scalars=jnp.pad(state.scalars, (0, max(core.scalar_bytes - kept, 0)), constant_values=POISON)
+    )
+    shared = shared_memories(program, values)
+    for instruction in core.instructions:
+        state, shared = state.step(instruction, shared)
+    after_run(program, shared[Buffer.OFFSETS], shared[Buffer.LOG])
+    results = tuple(
+        from_bytes(shared[space], array.dtype).reshape(array.shape)
+        for space, array in enumerate(program.arrays, Buffer.GM)
+    )
+    return replace(state, scalars=state.scalars[:kept], registers=core.registers), results
