@@ -1,0 +1,1 @@
+"""The vector unit: one file per family, all addressed through `lanes.Walk`."""

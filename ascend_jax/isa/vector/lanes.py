@@ -1,0 +1,143 @@
+"""Which lanes an instruction runs on, and where each lies: the addressing and the mask that all families share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.errors import fault
+from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.registers import ALL_LANES
+from ascend_jax.layout.access import Access, Operand
+
+BLOCK_BYTES = 32
+REPEAT_BLOCKS = 8
+MAX_REPEATS = 255
+MAX_COUNT = 2**21  # far more than any UB holds, so that a wild count is refused before its lanes are listed
+
+Strides = tuple[int, int]  # in blocks: between the blocks of a repeat, and between repeats
+
+
+class Lanes(NamedTuple):
+    """A call form, reduced to what the hardware sees."""
+
+    mask: int = ALL_LANES  # one bit a lane; in counter mode, an element count
+    counter: bool = False
+    repeats: int = 1
+    count_form: bool = False
+    sets_mask: bool = False
+
+
+def per_block(operand: Operand) -> int:
+    return 8 * BLOCK_BYTES // operand.dtype.bitwidth
+
+
+def strides_of(params: Any, operands: int) -> list[Strides | None]:
+    """Each operand's strides, from a struct that lists block strides and then repeat strides. None means dense."""
+    if params is None:
+        return [None] * operands
+    if len(getattr(params, "_fields", ())) != 2 * operands:
+        wanted = "BinaryRepeatParams" if operands == 3 else "UnaryRepeatParams"
+        raise fault("unsupported", f"this call takes {wanted}, not {params!r}")
+    for index, (name, value) in enumerate(zip(params._fields, params)):
+        require_range(name, value, 0, 65535 if index < operands == 2 else 255)
+    return list(zip(params[:operands], params[operands:]))
+
+
+def position(operand: Operand, repeat: Any, lane: Any, strides: Strides | None, width: int) -> tuple[Any, Any]:
+    """Two terms whose sum is where a repeat's lane lies, in elements."""
+    if strides is None:
+        return repeat * width, lane
+    size = per_block(operand)
+    return repeat * (strides[1] * size), lane // size * (strides[0] * size) + lane % size
+
+
+class Walk:
+    """The repeats and lanes of one instruction. The widest of `operands` sets how many lanes a repeat has."""
+
+    def __init__(self, lanes: Lanes, *operands: Operand, max_repeats: int = MAX_REPEATS) -> None:
+        self.lanes = lanes
+        self.width = REPEAT_BLOCKS * min(map(per_block, operands))
+        self.strides: dict[int, Strides] = {}  # of the operands walked so far
+        if lanes.counter:
+            if not 0 <= lanes.mask <= MAX_COUNT:
+                raise _bad_count(lanes)
+            self.repeats = -(-lanes.mask // self.width)
+        else:
+            require_range("repeat_times", lanes.repeats, 0, max_repeats)
+            self.repeats = lanes.repeats if lanes.mask % 2**self.width else 0
+
+    @cached_property
+    def enabled(self) -> np.ndarray:
+        """Booleans, [repeat, lane]."""
+        if self.lanes.counter:
+            return np.arange(self.repeats * self.width).reshape(-1, self.width) < self.lanes.mask
+        bits = np.unpackbits(np.frombuffer(self.lanes.mask.to_bytes(16, "little"), np.uint8), bitorder="little")
+        return np.broadcast_to(np.resize(bits, self.width).astype(bool), (self.repeats, self.width))
+
+    @cached_property
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The repeat and the lane of all that is enabled, in order, as two arrays that broadcast."""
+        if self.lanes.count_form:  # all operands are dense, so one long repeat reaches the same addresses
+            return np.zeros(1, int), np.arange(self.lanes.mask)
+        if self.lanes.counter and self.lanes.mask % self.width:
+            return np.divmod(np.arange(self.lanes.mask), self.width)
+        return np.arange(self.repeats)[:, None], np.flatnonzero(self.enabled[0])[None]
+
+    def position(self, operand: Operand, strides: Strides | None, repeat: Any, lane: Any) -> tuple[Any, Any]:
+        if operand.buffer == Buffer.UB:
+            self.strides[operand.index] = strides or (1, self.width // per_block(operand))
+        return position(operand, repeat, lane, strides, self.width)
+
+    def each(self, operand: Operand, strides: Strides | None = None) -> Access:
+        """An operand's enabled lanes."""
+        return operand.table(*self.position(operand, strides, *self.coordinates))
+
+    def scalar(self, operand: Operand) -> Access:
+        """One element, once for each enabled lane."""
+        return operand.table(*map(np.zeros_like, self.coordinates))
+
+    def grid(self, operand: Operand, strides: Strides | None = None, group: int = 0) -> Access:
+        """All lanes, enabled or not: [repeat, lane], or [repeat, group, lane] for groups of adjacent lanes."""
+        repeat, lane = np.ogrid[: self.repeats, : self.width]
+        if group:
+            repeat, lane = repeat[..., None], lane.reshape(1, -1, group)
+        return operand.table(*self.position(operand, strides, repeat, lane))
+
+    def op(self, name: str, assigns: Sequence[Assign], overlap: str = "exact", **more: Any) -> Op:
+        facts = {
+            "lanes": self.width,
+            "count_form": self.lanes.count_form,
+            "sets_mask": self.lanes.sets_mask,
+            "strides": tuple((index, *strides) for index, strides in sorted(self.strides.items())),
+            "walk": self,
+        }
+        return vector_op(name, assigns, self.repeats, overlap, **(facts | more))
+
+
+def _bad_count(lanes: Lanes) -> Exception:
+    if lanes.count_form or lanes.mask < 2**63:
+        return fault("bounds" if lanes.mask > 0 else "range", f"a count of {lanes.mask} elements cannot lie in UB")
+    return fault("state", "the mask is in counter mode but holds lane bits: set a count, or call set_mask_norm")
+
+
+def vector_op(
+    name: str,
+    assigns: Sequence[Assign],
+    repeats: int,
+    overlap: str = "none",
+    alignment: dict[int, int] | None = None,
+    warning: str = "",
+    **facts: Any,
+) -> Op:
+    """`overlap` names the rule, in `overlap.py`, for a destination that shares bytes with a source."""
+    for access in (access for assign in assigns for access in (assign.dst, *assign.srcs)):
+        if access.operand.buffer not in (Buffer.UB, Buffer.SCALARS, Buffer.CONSTANTS):
+            raise fault("unsupported", f"{name} works on tensors in UB, not in {access.operand.buffer.name}")
+    defaults = {"lanes": 0, "count_form": False, "sets_mask": False, "strides": ()}
+    facts = defaults | facts | {"repeats": repeats, "overlap": overlap}
+    return Op(name, Pipe.V, assigns, facts, alignment or {}, warning=warning)

@@ -1,0 +1,105 @@
+"""The hardware's reductions: over each pair, block or repeat."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ascend_jax import numerics
+from ascend_jax.dtypes import DataType, uint32
+from ascend_jax.isa.op import Assign, Maths, Op, require_range
+from ascend_jax.isa.vector.arithmetic import Exact, saturating
+from ascend_jax.isa.vector.lanes import BLOCK_BYTES, Lanes, Strides, Walk, per_block
+from ascend_jax.isa.vector.support import FLOATS, SIGNED, UNSIGNED, Types
+from ascend_jax.layout.access import Access, Operand
+
+_EXTREMES = {"max": numerics.max_along, "min": numerics.min_along}
+
+# Each takes the lanes on a last axis, and an `Exact`.
+REDUCE = {
+    "sum": Maths(lambda x, m: numerics.tree_sum(x, m.saturates), lambda x, m: x.sum(-1)),
+    "max": Maths(lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: x.max(-1)),
+    "min": Maths(lambda x, m: m.finish(numerics.min_along(x)), lambda x, m: x.min(-1)),
+}
+
+
+def first_extreme(x: Array, kind: str, first_enabled: int) -> Array:
+    """The lowest lane that holds the extreme. Disabled lanes hold the identity, which an enabled one may equal."""
+    best = numerics.order_key(_EXTREMES[kind](x))[..., None]
+    lanes = jnp.arange(x.shape[-1], dtype=jnp.int32)
+    return jnp.maximum(jnp.where(numerics.order_key(x) == best, lanes, x.shape[-1]).min(-1), first_enabled)
+
+
+_INDEX = Maths(lambda x, kind, first_enabled, dtype: first_extreme(x, kind, first_enabled).astype(dtype.numpy))
+
+
+def identity(kind: str, dtype: DataType) -> Any:
+    if kind == "sum":
+        return 0
+    limits = (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max) if dtype.is_int() else (-np.inf, np.inf)
+    return limits[kind == "min"]
+
+
+def index_type(dtype: DataType) -> DataType:
+    return DataType(f"uint{dtype.bitwidth}")
+
+
+def repeats_of(walk: Walk, src: Operand, strides: Strides | None, kind: str) -> Access:
+    """[repeat, lane], with the identity in disabled lanes."""
+    return walk.grid(src, strides).filled(walk.enabled, identity(kind, src.dtype))
+
+
+def _require_strides(dst_stride: int, strides: Strides) -> None:
+    for name, value in zip(("dst_rep_stride", "src_blk_stride", "src_rep_stride"), (dst_stride, *strides)):
+        require_range(name, value, 0, 65535)
+
+
+def reduce_groups(
+    arch: str, dst: Operand, src: Operand, name: str, lanes: Lanes, dst_stride: int, strides: Strides, saturate: bool
+) -> Op | None:
+    """`pair_reduce_sum` and `block_reduce_*`."""
+    Types(FLOATS).require(name, arch, lanes, dst, src)
+    _require_strides(dst_stride, strides)
+    walk, kind = Walk(lanes, src), name[-3:]
+    if not walk.repeats:
+        return None
+    size = 2 if name.startswith("pair") else per_block(src)
+    enabled = walk.enabled.reshape(walk.repeats, -1, size)
+    groups = enabled.shape[1]
+    results, sources = dst.at((walk.repeats, groups), (dst_stride * groups, 1)), walk.grid(src, strides, size)
+    if arch == "a2" and not (busy := enabled.any(-1)).all():
+        results, sources, enabled = results.select(busy), sources.select(busy), enabled[busy]
+    exact = Exact(dst.dtype, saturating(saturate, dst.dtype))
+    assign = Assign(results, sources.filled(enabled, identity(kind, src.dtype)), maths=REDUCE[kind], params=(exact,))
+    return walk.op(name, [assign], "ahead", alignment={dst.index: min(groups * dst.dtype.sizeof(), BLOCK_BYTES)})
+
+
+def reduce_repeats(
+    arch: str,
+    dst: Operand,
+    src: Operand,
+    name: str,
+    lanes: Lanes,
+    dst_stride: int,
+    strides: Strides,
+    saturate: bool,
+    parts: tuple[str, ...],
+) -> Op | None:
+    """`whole_reduce_*`. `parts` orders each repeat's results, of "VALUE" and "INDEX"."""
+    Types(FLOATS, f"{SIGNED} {UNSIGNED}").require(name, arch, lanes, dst, src)
+    _require_strides(dst_stride, strides)
+    walk, kind = Walk(lanes, src), name[-3:]
+    if not walk.repeats:
+        return None
+    sources, assigns = repeats_of(walk, src, strides, kind), []
+    indices = dst.as_type(uint32 if parts == ("INDEX",) else index_type(dst.dtype))
+    for offset, part in enumerate(parts):
+        results = (dst if part == "VALUE" else indices).at((walk.repeats,), (dst_stride * len(parts),), offset=offset)
+        if part == "VALUE":
+            exact = Exact(dst.dtype, saturating(saturate, dst.dtype))
+            assigns.append(Assign(results, sources, maths=REDUCE[kind], params=(exact,)))
+        else:
+            fields = kind, int(walk.enabled[0].argmax()), indices.dtype
+            assigns.append(Assign(results, sources, maths=_INDEX, params=fields))
+    return walk.op(name, assigns, "ahead", alignment={dst.index: len(parts) * indices.dtype.sizeof()})
