@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from . import corrected, subnormal
 from .bits import SIGN, elementwise, from_bits, is_float, pin, to_bits
+from .fusion import computed_once
 from .rounding import narrow, widen
 
 Operation = Callable[..., Array]
@@ -22,7 +23,8 @@ def _in_float32(*operands: Array, cpu: Operation, cpu_half: Operation, other: Op
     """Runs the form that suits the platform. float16 values never reach float32's subnormals, so they cost less."""
     dtype = operands[0].dtype
     wide = jnp.broadcast_arrays(*map(widen, operands))
-    return narrow(lax.platform_dependent(*wide, cpu=cpu_half if dtype == np.float16 else cpu, default=other), dtype)
+    result = lax.platform_dependent(*wide, cpu=cpu_half if dtype == np.float16 else cpu, default=other)
+    return computed_once(narrow(result, dtype))
 
 
 def _plain_add(a: Array, b: Array) -> Array:

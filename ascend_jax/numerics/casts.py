@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -115,12 +114,14 @@ def round_to_hf32(x: Array, fraction_bits: int, ties: str = "even") -> Array:
     """float32 rounded to the nearest value with `fraction_bits`. Ties go to "even", "away" or "zero"."""
     if ties not in _TIES:
         raise ValueError(f"ties must be one of {', '.join(_TIES)}, not {ties!r}")
+    if not 0 < fraction_bits < 23:
+        raise ValueError(f"fraction_bits must be 1 to 22, not {fraction_bits}")
     return shorten(x, fraction_bits, _TIES[ties])
 
 
-def pack_int4(pairs: Any) -> Array:
+def pack_int4(pairs: Array) -> Array:
     """One uint8 for each trailing pair of int8 values, the first in the low nibble."""
-    nibbles = jnp.asarray(pairs).astype(np.uint8) & 0xF
+    nibbles = pairs.astype(np.uint8) & 0xF
     return nibbles[..., 0] | nibbles[..., 1] << 4
 
 

@@ -18,7 +18,7 @@ def div(a: Array, b: Array) -> Array:
     (a_exponent, top), (b_exponent, bottom) = _split(a), _split(b)
     below_one = (top < bottom).astype(np.int32)
     top <<= below_one
-    quotient = (_real(top) / _real(bottom) * 2.0**24).astype(np.int32)
+    quotient = _estimate(_real(top) / _real(bottom) * 2.0**24)
     remainder = (top << 24) - quotient * bottom
     step = jnp.rint(_real(remainder) / _real(bottom)).astype(np.int32)
     negative = (to_bits(a) ^ to_bits(b)) < 0
@@ -29,7 +29,7 @@ def div(a: Array, b: Array) -> Array:
 def sqrt(x: Array) -> Array:
     exponent, square = _split(x)
     square <<= exponent & 1
-    root = jnp.sqrt(_real(square) * 2.0**25).astype(np.int32)
+    root = _estimate(jnp.sqrt(_real(square) * 2.0**25))
     root += jnp.rint(_real((square << 25) - root * root) / _real(2 * root)).astype(np.int32)
     negative = to_bits(x) < 0
     bits = _round(negative, exponent >> 1, root, (square << 25) - root * root)
@@ -44,6 +44,10 @@ def _split(x: Array) -> tuple[Array, Array]:
 
 def _real(integer: Array) -> Array:
     return integer.astype(np.float32)
+
+
+def _estimate(inexact: Array) -> Array:
+    return inexact.astype(np.int32)
 
 
 def _round(negative: Array, exponent: Array, nearby: Array, remainder: Array) -> Array:

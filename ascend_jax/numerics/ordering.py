@@ -9,28 +9,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from .bits import bits_of, elementwise, from_bits, is_float, is_nan, magnitude_bits, nan_where, of_one_type, to_bits
+from .fusion import computed_once
 
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("LT", "GT", "EQ", "LE", "GE", "NE")}
-
-
-def _flip_negatives(bits: Array) -> Array:
-    """Turns sign and magnitude into an ordered integer, and back."""
-    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
-
-
-def _key(x: Array, nan_is_largest: bool) -> Array:
-    bits = to_bits(x)
-    limits = np.iinfo(bits.dtype)
-    return jnp.where(is_nan(x), limits.max if nan_is_largest else limits.min, _flip_negatives(bits))
 
 
 @elementwise
 def order_key(x: Array) -> Array:
     """Integers as wide as `x` that order it: -inf < ... < -0 < +0 < ... < +inf < NaN, with all NaNs equal."""
-    return _key(x, nan_is_largest=True) if is_float(x) else x
+    if not is_float(x):
+        return x
+    bits = to_bits(x)
+    largest = np.iinfo(bits.dtype).max
+    return jnp.where(is_nan(x), largest, jnp.where(bits < 0, bits ^ largest, bits))
 
 
 def _extreme(a: Array, b: Array, largest: bool) -> Array:
@@ -84,10 +78,28 @@ def _compare(a: Array, b: Array, relation: str) -> Array:
 
 @partial(jax.jit, static_argnames=("axis", "largest"))
 def _extreme_along(x: Array, axis: int, largest: bool) -> Array:
-    reduce = jnp.max if largest else jnp.min
     if not is_float(x):
-        return reduce(x, axis)
-    return from_bits(_flip_negatives(reduce(_key(x, nan_is_largest=largest), axis)), x.dtype)
+        return x.max(axis) if largest else x.min(axis)
+    # Three plain integer extremes tell all. XLA vectorises them as one reduction, and would not if there were just one.
+    signed = to_bits(x)
+    unsigned = signed.view(f"uint{8 * x.dtype.itemsize}")
+    extremes = lax.reduce(
+        (signed, unsigned, unsigned),
+        (
+            np.array(np.iinfo(signed.dtype).min, signed.dtype),
+            np.zeros((), unsigned.dtype),
+            ~np.zeros((), unsigned.dtype),
+        ),
+        lambda a, b: (lax.max(a[0], b[0]), lax.max(a[1], b[1]), lax.min(a[2], b[2])),
+        (axis % x.ndim,),
+    )
+    most_positive, most_negative, nearest_zero = map(to_bits, extremes)
+    if largest:
+        bits = jnp.where(most_positive >= 0, most_positive, nearest_zero)
+    else:
+        bits = jnp.where(most_negative < 0, most_negative, nearest_zero)
+    has_nan = is_nan(from_bits(most_positive, x.dtype)) | is_nan(from_bits(most_negative, x.dtype))
+    return computed_once(nan_where(has_nan, bits, x.dtype))
 
 
 def max_along(x: Array, axis: int = -1) -> Array:

@@ -74,6 +74,8 @@ def widen(x: Array) -> Array:
     if x.dtype == np.float16:
         # A GPU would skip a conversion to float16 that comes just before.
         return lax.platform_dependent(x, cpu=lambda x: x, default=pin).astype(np.float32)
+    if x.dtype != np.float32:
+        raise TypeError(f"expected float16, bfloat16 or float32, not {x.dtype}")
     return x
 
 

@@ -6,17 +6,25 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from . import casts
 from .arithmetic import add
+from .bits import bits_of, from_bits, to_bits
+from .fusion import stored
 
 
 @partial(jax.jit, static_argnames="saturate")
 def tree_sum(x: Array, saturate: bool = False) -> Array:
     """Sums the last axis as a balanced tree over adjacent lanes, rounding (and saturating) at every node."""
-    while x.shape[-1] > 1:
-        paired = x.shape[-1] // 2 * 2
-        sums = add(x[..., 0:paired:2], x[..., 1:paired:2])
-        x = jnp.concatenate([casts.saturate(sums) if saturate else sums, x[..., paired:]], -1)
-    return x[..., 0]
+    *rows, lanes = x.shape
+    levels = (lanes - 1).bit_length()
+    padding = [(0, 0)] * len(rows) + [(0, 2**levels - lanes)]
+    bits = jnp.pad(to_bits(x), padding, constant_values=bits_of(-0.0, x.dtype)).ravel()
+    for level in range(levels):
+        if level:
+            # A loop over several levels loads with a long stride, which LLVM may fail to vectorise.
+            bits = stored(bits)
+        sums = add(*(from_bits(lax.slice(bits, (start,), bits.shape, (2,)), x.dtype) for start in (0, 1)))
+        bits = to_bits(casts.saturate(sums) if saturate else sums)
+    return from_bits(bits.reshape(rows), x.dtype)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .bits import INFINITY, SIGN, from_bits, is_nan, magnitude_bits, nan_where, to_bits
+from .bits import INFINITY, SIGN, is_nan, magnitude_bits, nan_where, to_bits
 from .rounding import LEADING_BIT, pack, round_off, unpack
 
 _ALL_ONES = np.uint32(2**32 - 1)
@@ -33,7 +33,7 @@ class Words(NamedTuple):
         return to_bits(self.high) < 0
 
     def negated_where(self, condition: Array) -> Words:
-        high = ~self.high + (self.low == 0)
+        high = ~self.high + (self.low == 0).astype(np.uint32)
         return Words(jnp.where(condition, -self.low, self.low), jnp.where(condition, high, self.high))
 
     # XLA's shifts give 0 for a count past 31, and a count that wraps below 0 is such a count.
@@ -97,7 +97,7 @@ def from_float64(x: Array) -> Unpacked:
 def to_float32(number: Unpacked, mode: str) -> Array:
     low, high = number.significand
     lost = (high << (LEADING_BIT + 1)) | low != 0
-    significand = (high >> (31 - LEADING_BIT) | lost).astype(np.int32)
+    significand = (high >> (31 - LEADING_BIT) | lost.astype(np.uint32)).astype(np.int32)
     bits = pack(number.negative, number.exponent, significand, np.float32, mode)
     return nan_where(number.nan, jnp.where(number.infinite, (bits & SIGN) | INFINITY, bits), np.float32)
 
@@ -106,8 +106,9 @@ def integer_to_float64(number: Unpacked, mode: str) -> Array:
     kept = number.significand.shifted_right(11)
     last_bits = number.significand.low & 0xFFF
     low = (kept.low & ~np.uint32(1)) + round_off(last_bits, 11, number.negative, mode).astype(np.uint32)
+    carry = (low < kept.low).astype(np.uint32)
     # The leading one, and any carry out of it, adds to the exponent field.
-    high = kept.high + (low < kept.low) + ((number.exponent + _DOUBLE_BIAS - 1) << 20).astype(np.uint32)
+    high = kept.high + carry + ((number.exponent + _DOUBLE_BIAS - 1) << 20).astype(np.uint32)
     high = jnp.where(kept.high == 0, 0, high) | (number.negative.astype(np.uint32) << 31)
     return Words(low, high).stacked()
 
@@ -117,5 +118,5 @@ def truncate_to_int64(number: Unpacked) -> Array:
     low, high = number.significand.shifted_right(63 - number.exponent).negated_where(number.negative)
     overflow = number.exponent >= 63
     limit = jnp.where(number.negative, np.uint32(0), _ALL_ONES)
-    low, high = jnp.where(overflow, limit, low), jnp.where(overflow, limit ^ from_bits(SIGN, np.uint32), high)
+    low, high = jnp.where(overflow, limit, low), jnp.where(overflow, limit ^ np.uint32(2**31), high)
     return jnp.where(number.nan[..., None], 0, Words(low, high).stacked())

@@ -1,0 +1,47 @@
+"""Steers what XLA folds, and which operations its CPU compiler puts in one loop. Nothing here changes a value.
+
+XLA takes integer operations to be free, so it would repeat a whole emulated operation in every loop that needs its
+result, and redo a row's scalar for each element of the row. It never does that with a division.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from jax import Array, lax
+
+from .bits import from_bits, to_bits
+
+
+def _divided_by_one(bits: Array) -> Array:
+    # XLA cannot see that the divisor is 1. LLVM can.
+    return lax.div(bits, (bits | 1) & 1)
+
+
+def _on_cpu(hint: Callable[[Array], Array], x: Array) -> Array:
+    return from_bits(lax.platform_dependent(to_bits(x), cpu=hint, default=lambda bits: bits), x.dtype)
+
+
+def opaque(value: int | np.integer) -> Array:
+    """An int32 that neither XLA nor LLVM can read. Both round differently when they fold constants."""
+    return lax.optimization_barrier(np.array([value, ~value], np.int32))[0]
+
+
+def read_once(x: Array) -> Array:
+    """`x`, behind a cheap operation. jax 0.10 ends a loop at a costly result that the loop would read twice."""
+    return from_bits(to_bits(x) ^ 1 ^ 1, x.dtype)
+
+
+def computed_once(x: Array) -> Array:
+    """`x`, stored if several loops or a broadcast read it, and fused as usual into a single reader."""
+    return _on_cpu(lambda bits: read_once(_divided_by_one(bits)), x)
+
+
+def stored(x: Array) -> Array:
+    """`x`, written to memory before the next function of this package reads it.
+
+    A loop of more than about three float32 operations waits on their latency, so a long chain is faster in pieces.
+    """
+    # jax 0.10 heeds the division, and later versions the barrier.
+    return _on_cpu(lambda bits: lax.optimization_barrier(_divided_by_one(bits)), x)
