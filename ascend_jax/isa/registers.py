@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ascend_jax.dtypes import DataType
+from ascend_jax.dtypes import DataType, float32
 
 ALL_LANES = 2**128 - 1
 
@@ -15,6 +15,7 @@ class Registers(NamedTuple):
     deq_scale: Any = None
     # Movement
     atomic: tuple[str, DataType] | None = None  # "add", "max" or "min"
+    atomic_dtype: DataType = float32  # outlasts `atomic`
     pad_value: Any = None
     loop_modes: Any = None
     # img2col: register words, for sets A and B
@@ -22,9 +23,10 @@ class Registers(NamedTuple):
     l3d_rpt: tuple[int, int] = (1 << 16, 1 << 16)
     padding: tuple[int, int] = (0, 0)
     boundary: int = 0
+    load_repeat: tuple[int, int, int] = (0, 1, 0)  # the 950's library writes these into L3D_RPT at each load
     # Cube and fixpipe
     hf32: bool = False
     hf32_toward_zero: bool = False
     fixpipe_nz2nd: tuple[int, int, int] = (1, 0, 0)
     fixpipe_quant: int = 0
-    fixpipe_table: int = 0
+    fixpipe_table: int | None = None

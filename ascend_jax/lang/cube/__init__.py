@@ -1,1 +1,129 @@
-__all__: list[str] = []
+"""The language of copies and of the cube."""
+
+from ascend_jax.isa.cube.fixpipe import CO2Layout, FixpipeParamsV220
+from ascend_jax.isa.cube.load2d import (
+    LoadData2DParams,
+    LoadData2DParamsV2,
+    LoadData2dTransposeParams,
+    LoadData2dTransposeParamsV2,
+)
+from ascend_jax.isa.cube.mmad import MmadParams
+from ascend_jax.isa.cube.quantise import QuantModes
+from ascend_jax.isa.movement.blocks import DataCopyParams
+from ascend_jax.isa.movement.fill import InitConstValueParams
+from ascend_jax.isa.movement.fractal import Dn2NzParams, Nd2NzParams, Nz2NdParamsFull
+from ascend_jax.isa.movement.modes import DataCopyMVType, LoopModeParams
+from ascend_jax.isa.movement.padded import DataCopyExtParams, DataCopyPadExtParams, DataCopyPadParams, PaddingMode
+from ascend_jax.lang.cube.copies import data_copy, data_copy_pad, init_const_value, set_pad_value
+from ascend_jax.lang.cube.fixpipe import (
+    CFG_COLUMN_MAJOR,
+    CFG_NZ,
+    CFG_ROW_MAJOR,
+    DataCopyCO12DstParams,
+    FixpipeConfig,
+    FixpipeParamsArch3510,
+    Nz2DnParams,
+    Nz2NdParams,
+    fixpipe,
+    set_fix_pipe_config,
+    set_fix_pipe_pre_quant_flag,
+    set_fixpipe_nz2nd_flag,
+)
+from ascend_jax.lang.cube.load3d import (
+    FmatrixMode,
+    IsResetLoad3dConfig,
+    LoadData3DParamsV2,
+    LoadData3DParamsV2Pro,
+    LoadDataRepeatParam,
+    LoadDataRepeatParamWithStride,
+    set_fmatrix,
+    set_load_data_boundary,
+    set_load_data_padding_value,
+    set_load_data_repeat,
+    set_load_data_repeat_with_stride,
+)
+from ascend_jax.lang.cube.loads import load_data, load_data_with_stride, load_data_with_transpose
+from ascend_jax.lang.cube.mmad import HF32Mode, HF32TransMode, mmad, set_hf32_mode, set_hf32_trans_mode
+from ascend_jax.lang.cube.modes import (
+    AtomicOpType,
+    copy_ub2ub,
+    cp_gm2ub,
+    cp_ub2gm,
+    reset_loop_mode_para,
+    set_atomic_add,
+    set_atomic_max,
+    set_atomic_min,
+    set_atomic_none,
+    set_atomic_op_type,
+    set_atomic_type,
+    set_loop_mode_para,
+)
+
+__all__ = [
+    "CFG_COLUMN_MAJOR",
+    "CFG_NZ",
+    "CFG_ROW_MAJOR",
+    "AtomicOpType",
+    "CO2Layout",
+    "DataCopyCO12DstParams",
+    "DataCopyExtParams",
+    "DataCopyMVType",
+    "DataCopyPadExtParams",
+    "DataCopyPadParams",
+    "DataCopyParams",
+    "Dn2NzParams",
+    "FixpipeConfig",
+    "FixpipeParamsArch3510",
+    "FixpipeParamsV220",
+    "FmatrixMode",
+    "HF32Mode",
+    "HF32TransMode",
+    "InitConstValueParams",
+    "IsResetLoad3dConfig",
+    "LoadData2DParams",
+    "LoadData2DParamsV2",
+    "LoadData2dTransposeParams",
+    "LoadData2dTransposeParamsV2",
+    "LoadData3DParamsV2",
+    "LoadData3DParamsV2Pro",
+    "LoadDataRepeatParam",
+    "LoadDataRepeatParamWithStride",
+    "LoopModeParams",
+    "MmadParams",
+    "Nd2NzParams",
+    "Nz2DnParams",
+    "Nz2NdParams",
+    "Nz2NdParamsFull",
+    "PaddingMode",
+    "QuantModes",
+    "copy_ub2ub",
+    "cp_gm2ub",
+    "cp_ub2gm",
+    "data_copy",
+    "data_copy_pad",
+    "fixpipe",
+    "init_const_value",
+    "load_data",
+    "load_data_with_stride",
+    "load_data_with_transpose",
+    "mmad",
+    "reset_loop_mode_para",
+    "set_atomic_add",
+    "set_atomic_max",
+    "set_atomic_min",
+    "set_atomic_none",
+    "set_atomic_op_type",
+    "set_atomic_type",
+    "set_fix_pipe_config",
+    "set_fix_pipe_pre_quant_flag",
+    "set_fixpipe_nz2nd_flag",
+    "set_fmatrix",
+    "set_hf32_mode",
+    "set_hf32_trans_mode",
+    "set_load_data_boundary",
+    "set_load_data_padding_value",
+    "set_load_data_repeat",
+    "set_load_data_repeat_with_stride",
+    "set_loop_mode_para",
+    "set_pad_value",
+]
