@@ -2,6 +2,7 @@
 
 from ascend_jax import layout as layout
 from ascend_jax.arch import *
+from ascend_jax.check import check as check
 from ascend_jax.dtypes import *
 from ascend_jax.errors import Finding as Finding
 from ascend_jax.errors import KernelError as KernelError

@@ -48,6 +48,11 @@ class Order:
         heads = [(core, held[0]) for core, pipes in enumerate(self._held) for held in pipes.values()]
         return [(core, index) for core, index in heads if self._op(core, index).pipe != Pipe.ALL]
 
+    def take_runs(self) -> list[tuple[int, int, int]]:
+        """The runs since the last call, for a reader that follows a growing program."""
+        runs, self.runs = self.runs, []
+        return runs
+
     def has_run(self, core: int) -> bool:
         """Whether the core's scalar pipe has got through all its instructions."""
         return self._issued[core] >= len(self.program.cores[core].instructions) and not self._stopped(core)

@@ -92,3 +92,26 @@ def _spread_unfold(image: np.ndarray, pad_value: np.ndarray, window: Window) -> 
 # Sources [C1, H, W, C0] and the pad value []; parameter a `Window`; one item. The result is the whole virtual matrix,
 # so that all loads from one image share it.
 IMG2COL = Maths(unfold, unfold, spread=_spread_unfold)
+
+
+def convolve(images: jax.Array, weights: jax.Array, *rest: Any) -> jax.Array:
+    """`multiply` of the stacked `unfold`s of images [n, C1, H, W, C0] with zero padding; then init, and the window."""
+    *init, window = rest
+    count, c1, height, width, c0 = images.shape
+    left, right, top, bottom = window.pad
+    filters = weights.reshape(c1, *window.filter, c0, -1).transpose(1, 2, 0, 3, 4)
+    product = lax.conv_general_dilated(
+        images.transpose(0, 2, 3, 1, 4).reshape(count, height, width, c1 * c0),
+        filters.reshape(*window.filter, c1 * c0, -1),
+        window.stride,
+        ((top, bottom), (left, right)),
+        rhs_dilation=window.dilation,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        precision="highest",
+        preferred_element_type=jnp.float32,
+    ).reshape(1, -1, weights.shape[-1])
+    return accumulate(product, *init) if init else product
+
+
+# No instruction has this maths: the engine makes it of IMG2COL and MATMUL.
+CONVOLVE = Maths(convolve, convolve)

@@ -13,7 +13,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -187,6 +187,12 @@ class Op:
                 alignment = self.alignment.get(index) or ALIGNMENT.get(access.operand.buffer, 1)
                 limits[index] = index, min(low, known_low), max(high, known_high), alignment
         return tuple(limits.values())
+
+
+@lru_cache(maxsize=1 << 10)
+def indirect(op: Op, operand: int, scale: int) -> Op:
+    """The same instruction, on a GM operand whose offset is known only at run time."""
+    return replace(op, indirect=Indirect(operand, scale))
 
 
 def require_range(name: str, value: int, low: int, high: int) -> None:

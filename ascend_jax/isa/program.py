@@ -102,6 +102,7 @@ class Program:
     chip: Chip
     arrays: tuple[Array, ...]
     auto_sync: bool = True
+    blocks: int = 1
     cores: list[Core] = field(default_factory=list)
     constants: bytearray = field(default_factory=bytearray)
     offset_ranges: list[OffsetRange] = field(default_factory=list)

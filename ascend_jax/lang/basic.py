@@ -1,6 +1,8 @@
 """The public names of the language's core."""
 
+from ascend_jax.lang.arguments import ConstExpr
 from ascend_jax.lang.execute import execute
+from ascend_jax.lang.jit import Kernel, jit
 from ascend_jax.lang.pipe import Hardware, LocalMemAllocator, TBuf, TBufPool, TPipe, get_tpipe_ptr
 from ascend_jax.lang.queue import TQue, TQueBind
 from ascend_jax.lang.scalar import Scalar
@@ -33,10 +35,12 @@ from ascend_jax.lang.tracing import KernelType
 __all__ = [
     "CacheMode",
     "CacheRwMode",
+    "ConstExpr",
     "GlobalAddress",
     "GlobalTensor",
     "HardEvent",
     "Hardware",
+    "Kernel",
     "KernelType",
     "LocalMemAllocator",
     "LocalTensor",
@@ -63,6 +67,7 @@ __all__ = [
     "get_tpipe_ptr",
     "ib_set",
     "ib_wait",
+    "jit",
     "notify_next_block",
     "pipe_barrier",
     "set_flag",

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from ascend_jax.arch import Buffer, Unit, target
 from ascend_jax.bits import from_bytes
 from ascend_jax.errors import KernelError
+from ascend_jax.flow.oracle import Oracle
 from ascend_jax.isa.program import POISON, Core, Program
 from ascend_jax.lang import host
 from ascend_jax.lang.after_run import after_run
@@ -30,8 +31,8 @@ def execute(fn: Callable[..., Any], state: CoreState, *arrays: Any) -> tuple[Cor
         cores=[Core(Unit.VECTOR, 0, registers=state.registers)],
     )
     (core,) = program.cores
-    trace = Trace(program, values, 1, KernelType.AIV_ONLY, False, Options.max_instructions)
-    trace.oracle.use_machine(state)
+    trace = Trace(program, values, KernelType.AIV_ONLY, False, Options.max_instructions)
+    trace.oracle = Oracle(program, values, state)
     with target(state.chip):
         trace.run(lambda trace: fn(*map(trace.address, range(len(values)))), core, None)
     if errors := [finding for finding in trace.finish().findings if finding.severity == "error"]:

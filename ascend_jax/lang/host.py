@@ -37,3 +37,7 @@ def describe(name: str, array: Any) -> Array:
     if described.nbytes > MAX_ARRAY_BYTES and not isinstance(array, jax.ShapeDtypeStruct):
         raise ValueError(f"argument {name} has {described.nbytes:,} bytes; the limit for one array is 2 GiB")
     return described
+
+
+def same_memory(a: np.ndarray, b: np.ndarray) -> bool:
+    return a is b or (np.may_share_memory(a, b) and a.__array_interface__ == b.__array_interface__)

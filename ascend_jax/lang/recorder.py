@@ -16,8 +16,7 @@ from ascend_jax.arch import Buffer, Unit
 from ascend_jax.dtypes import DataType, int32
 from ascend_jax.errors import KernelError, fault, user_site
 from ascend_jax.isa import scalar as scalar_unit
-from ascend_jax.isa.indirect import indirect
-from ascend_jax.isa.op import Op
+from ascend_jax.isa.op import Op, indirect
 from ascend_jax.isa.program import Core, Instruction, OffsetRange, Place, Region
 from ascend_jax.isa.registers import Registers
 from ascend_jax.lang.bounds import check_place
@@ -126,7 +125,8 @@ class Recorder:
         for index, low, high, alignment in op.limits:
             space, offset, region = places[index]
             if region.index is None:
-                check_place(self, op, index, places[index], low, high, alignment)
+                if not Buffer.SCALARS <= space < Buffer.GM:
+                    check_place(self, op, index, places[index], low, high, alignment)
                 continue
             scalar, scale = region.index
             array = self.program.arrays[space - Buffer.GM]

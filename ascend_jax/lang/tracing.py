@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from enum import Enum
 from typing import Any
@@ -18,6 +19,8 @@ from ascend_jax.lang.recorder import Addressed, Recorder, Slot, active, tensor_t
 from ascend_jax.lang.tensor import GlobalAddress
 
 MAX_BLOCKS = 65535
+# Set by the tuner, which screens candidates on one block.
+first_block_only = ContextVar("first_block_only", default=False)
 
 
 class KernelType(Enum):
@@ -57,9 +60,9 @@ class Trace:
     """What the cores of one launch share while they are traced."""
 
     def __init__(
-        self, program: Program, arrays: Sequence[Any], blocks: int, kernel_type: KernelType, guessed: bool, limit: int
+        self, program: Program, arrays: Sequence[Any], kernel_type: KernelType, guessed: bool, limit: int
     ) -> None:
-        self.program, self.blocks, self.kernel_type, self.guessed = program, blocks, kernel_type, guessed
+        self.program, self.blocks, self.kernel_type, self.guessed = program, program.blocks, kernel_type, guessed
         cubes, self.vectors_per_block = kernel_type.cores
         self.mixed = bool(cubes and self.vectors_per_block)
         self.immediates: dict[Any, Slot] = {}
@@ -122,8 +125,9 @@ class Trace:
         return self.program
 
     def run_all(self, body: Callable[[Trace], None]) -> None:
-        cubes = [Core(Unit.CUBE, block) for block in range(self.blocks * self.kernel_type.cores[0])]
-        vectors = [Core(Unit.VECTOR, b, sub) for b in range(self.blocks) for sub in range(self.vectors_per_block)]
+        blocks = 1 if first_block_only.get() else self.blocks
+        cubes = [Core(Unit.CUBE, block) for block in range(blocks * self.kernel_type.cores[0])]
+        vectors = [Core(Unit.VECTOR, b, sub) for b in range(blocks) for sub in range(self.vectors_per_block)]
         self.program.cores = cubes + vectors
         waiting = self._run_until_blocked(body, cubes)
         if self.guessed and self.mixed and not waiting and _idle(cubes):
@@ -160,7 +164,6 @@ def trace_kernel(
     body: Callable[[Trace], None],
     blank: Callable[[], Program],
     arrays: Sequence[Any],
-    blocks: int,
     kernel_type: KernelType | None,
     limit: int,
 ) -> Trace:
@@ -168,7 +171,7 @@ def trace_kernel(
     attempt = _Retrace(kernel_type or KernelType.AIV_ONLY, kernel_type is None)
     with collector_paused():
         while True:
-            trace = Trace(blank(), arrays, blocks, attempt.kernel_type, attempt.guessed, limit)
+            trace = Trace(blank(), arrays, attempt.kernel_type, attempt.guessed, limit)
             try:
                 trace.run_all(body)
                 trace.finish()

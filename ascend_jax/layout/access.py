@@ -99,7 +99,7 @@ class Access:
     @cached_property
     def runs(self) -> tuple[np.ndarray, np.ndarray]:
         """The starts and ends of the byte ranges touched: sorted, and no two adjacent."""
-        offsets = np.sort(self.touched)
+        offsets = np.sort(self.touched, kind="stable")
         breaks = np.flatnonzero(np.diff(offsets) > self.dtype.itemsize)
         ends = np.concatenate([offsets[breaks], offsets[-1:]]) + self.dtype.itemsize
         return np.concatenate([offsets[:1], offsets[breaks + 1]]), ends
@@ -107,6 +107,28 @@ class Access:
     @cached_property
     def dense(self) -> bool:
         return len(self.runs[0]) == 1
+
+    @cached_property
+    def contiguous(self) -> bool:
+        """Whether the lanes lie side by side, in their order."""
+        return self.keep is None and bool((np.diff(self.offsets) == self.dtype.itemsize).all())
+
+    @cached_property
+    def _by_address(self) -> tuple[np.ndarray, np.ndarray]:
+        lanes = np.argsort(self.offsets, kind="stable")
+        return lanes, self.offsets[lanes]
+
+    def locate(self, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a write: which of these byte addresses it covers, and the byte of its data that each of those gets."""
+        width = self.dtype.itemsize
+        if self.contiguous:
+            covered = (addresses >= self.bounds[0]) & (addresses < self.bounds[1])
+            return covered, addresses[covered] - self.bounds[0]
+        lanes, starts = self._by_address
+        rank = np.searchsorted(starts, addresses, side="right") - 1
+        within = addresses - starts[rank]
+        covered = (rank >= 0) & (within < width)
+        return covered, lanes[rank[covered]] * width + within[covered]
 
     @cached_property
     def survivors(self) -> np.ndarray | None:
@@ -119,6 +141,10 @@ class Access:
     def select(self, keep: np.ndarray) -> Access:
         """Only the lanes in `keep`, a mask over the leading axes, which become one."""
         return Access(self.operand, (self.offsets.reshape(self.shape)[keep],))
+
+    def bytewise(self, addresses: np.ndarray, unit: int) -> Access:
+        """Other lanes of the same operand: `unit` bytes at each of these byte offsets."""
+        return Access(self.operand.as_type(DataType(f"uint{8 * unit}")), (addresses,))
 
     def filled(self, keep: np.ndarray, value: Any) -> Access:
         """For reads: the same shape, but lanes outside `keep` give `value` and leave memory alone."""

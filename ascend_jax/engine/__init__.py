@@ -1,0 +1,53 @@
+"""Compiles a program into a pure JAX function. docs/architecture.md explains the passes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ascend_jax.arch import Buffer
+from ascend_jax.engine.gradients import differentiable
+from ascend_jax.engine.plan import make_plan
+from ascend_jax.engine.roll import Roller
+from ascend_jax.engine.run import run_plan
+from ascend_jax.flow.graph import Input
+from ascend_jax.isa.program import Program
+
+
+class Tuning(NamedTuple):
+    large: int  # bytes above which a step runs in parts
+    least_saving: int  # steps that a scan must spare the compiler
+
+
+# A GPU has memory to spare, and pays dearly for each turn of a loop.
+TUNINGS = {"cpu": Tuning(16 << 20, 32), "gpu": Tuning(1 << 30, 256)}
+
+
+class Executable(NamedTuple):
+    """`run(*inputs)` takes the arrays of the spaces `reads`, in their storage types, and gives those of `writes`."""
+
+    run: Callable[..., list[jax.Array]]
+    reads: list[int]
+    writes: list[int]
+
+
+def compile_program(program: Program, tuning: Tuning | None = None) -> Executable:
+    tuning = tuning or TUNINGS["cpu" if jax.default_backend() == "cpu" else "gpu"]
+    plan = make_plan(program, tuning.large)
+    flat = differentiable(partial(run_plan, plan, Roller(plan, tuning.least_saving).loops()))
+    inputs = [array for array in plan.arrays if isinstance(array, Input)]
+    reads = [space for space, _ in inputs if space >= Buffer.GM]
+    sizes = program.shared_bytes
+    shapes = {
+        space: array.shape for space, array in enumerate(program.arrays, Buffer.GM) if 8 <= array.dtype.bitwidth <= 32
+    }
+
+    def run(*arrays: Any) -> list[jax.Array]:
+        given = dict(zip(reads, arrays))
+        flats = [given[s].reshape(-1) if s in given else jnp.zeros(sizes[s] // t.itemsize, t) for s, t in inputs]
+        return [output.reshape(shapes.get(space, -1)) for space, output in zip(plan.outputs, flat(*flats))]
+
+    run.__name__ = program.name
+    return Executable(jax.jit(run), reads, list(plan.outputs))

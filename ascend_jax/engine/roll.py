@@ -1,0 +1,153 @@
+"""Finds runs of steps that repeat, so that XLA compiles each once, as the body of a scan."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascend_jax.engine.boxes import Box, coalesce
+from ascend_jax.engine.plan import Plan
+from ascend_jax.engine.steps import Assembly, Step
+
+_MOST_TRIES = 24
+_MOST_CARRIED_TURNS = 3
+
+
+class Reference(NamedTuple):
+    """What one box of a loop's body reads on each turn."""
+
+    array: int  # on the first turn
+    moves: bool  # whether it is a step of the loop, and so another array on every turn
+    starts: np.ndarray
+
+
+class Loop(NamedTuple):
+    start: int  # the id of the first step's array
+    period: int
+    turns: int
+    references: list[list[Reference]]  # for each step of the body, for each of its boxes
+    stacks: dict[int, int]  # place in the body -> the array that holds its results of all turns
+    carried: dict[int, int]  # place in the body -> how many of its latest results are kept
+
+    @property
+    def end(self) -> int:
+        return self.start + self.period * self.turns
+
+
+def boxes_of(step: Step) -> list[Box]:
+    return [box for operand in step.operands for box in operand.boxes]
+
+
+class Roller:
+    """Rolls `plan.arrays` in place: later steps read a loop's results from its stacks, whose ids are negative."""
+
+    def __init__(self, plan: Plan, least_saving: int) -> None:
+        self.arrays: list[Any] = plan.arrays
+        self.least_saving = least_saving
+        self._kinds: dict[Any, int] = {}
+        self._tokens = [self._token(array) for array in self.arrays]
+        self._readers: dict[int, list[int]] = defaultdict(list)
+        for id, step in enumerate(self.arrays):
+            for box in boxes_of(step) if isinstance(step, Step) else ():
+                self._readers[box[0]].append(id)
+        self._index()
+        self._stacks = 0
+
+    def _token(self, step: Any) -> int:
+        """Equal for steps that differ only in which arrays they read, and from which byte."""
+        if not isinstance(step, Step) or step.compute is None:
+            return -1
+        forms = tuple((o.dtype, o.shape, o.layered, tuple(box[1:4] for box in o.boxes)) for o in step.operands)
+        return self._kinds.setdefault((step.compute, forms), len(self._kinds))
+
+    def _index(self) -> None:
+        self._occurrences = defaultdict(list)
+        for id, token in enumerate(self._tokens):
+            self._occurrences[token].append(id)
+
+    def loops(self) -> dict[int, Loop]:
+        loops, start = {}, 0
+        while start < len(self.arrays):
+            found = self._longest(start) if self._tokens[start] >= 0 else None
+            if found and (found.turns - 1) * found.period >= self.least_saving:
+                loops[start] = found
+                self._keep_results(found)
+            start = loops[start].end if start in loops else start + 1
+        return loops
+
+    def _longest(self, start: int) -> Loop | None:
+        later = self._occurrences[self._tokens[start]]
+        best, at = None, bisect_right(later, start)
+        for _ in range(_MOST_TRIES):
+            if at == len(later):
+                break
+            loop = self._repeat(start, later[at] - start)
+            if loop and (best is None or loop.end > best.end):
+                best = loop
+            at = bisect_right(later, loop.end - 1) if loop else at + 1  # multiples of a period add nothing
+        return best
+
+    def _repeat(self, start: int, period: int) -> Loop | None:
+        tokens, middle = self._tokens, start + period
+        body = tokens[start:middle]
+        if tokens[middle : middle + period] != body or -1 in body:
+            return None
+
+        def reads(turn: int) -> list[Box]:
+            first = start + turn * period
+            return [box for step in self.arrays[first : first + period] for box in boxes_of(step)]
+
+        turns = [reads(0)]
+        arrays = [box[0] for box in turns[0]]
+        moves = [box[0] != array for box, array in zip(reads(1), arrays)]
+        for array, moving in zip(arrays, moves):
+            if self._mismatch(array, start, period) if moving else array >= start:
+                return None
+        while tokens[(first := start + len(turns) * period) : first + period] == body:
+            boxes, shift = reads(len(turns)), len(turns) * period
+            if any(box[0] != array + moving * shift for box, array, moving in zip(boxes, arrays, moves)):
+                break
+            turns.append(boxes)
+        if len(turns) < 3:
+            return None
+        starts = np.array([[box[4] for box in boxes] for boxes in turns]).reshape(len(turns), -1).T
+        references = iter(map(Reference, arrays, moves, starts))
+        by_step = [[next(references) for _ in boxes_of(step)] for step in self.arrays[start:middle]]
+        return Loop(start, period, len(turns), by_step, {}, {})
+
+    def _mismatch(self, array: int, start: int, period: int) -> bool:
+        """Whether the arrays from before the loop that a moving reference starts on cannot be its carry."""
+        if array < max(start - _MOST_CARRIED_TURNS * period, 0):
+            return True
+        steps = self.arrays[array : start + period : period]
+        return not all(isinstance(step, Step) and step[2:] == steps[-1][2:] for step in steps)
+
+    def _keep_results(self, loop: Loop) -> None:
+        for reference in (reference for step in loop.references for reference in step if reference.moves):
+            back, place = divmod(reference.array - loop.start, loop.period)
+            loop.carried[place] = max(loop.carried.get(place, 0), -back)
+        moved, readers = {}, set()
+        for place in range(loop.period):
+            ids = range(loop.start + place, loop.end, loop.period)
+            used = [turn for turn, id in enumerate(ids) if self._readers[id] and self._readers[id][-1] >= loop.end]
+            if used and loop.turns - used[0] <= _MOST_CARRIED_TURNS:
+                loop.carried[place] = max(loop.carried.get(place, 0), loop.turns - used[0])
+            elif used:
+                self._stacks -= 1
+                loop.stacks[place] = self._stacks
+                moved |= {id: (self._stacks, turn * self.arrays[id].nbytes) for turn, id in enumerate(ids)}
+                readers |= {reader for id in ids for reader in self._readers[id] if reader >= loop.end}
+        for reader in readers:
+            step = self.arrays[reader]
+            self.arrays[reader] = step._replace(operands=tuple(_redirect(o, moved) for o in step.operands))
+            self._tokens[reader] = self._token(self.arrays[reader])
+        if readers:
+            self._index()
+
+
+def _redirect(operand: Assembly, moved: dict[int, tuple[int, int]]) -> Assembly:
+    boxes = [(moved[b[0]][0], *b[1:4], b[4] + moved[b[0]][1]) if b[0] in moved else b for b in operand.boxes]
+    return operand._replace(boxes=(*boxes[: operand.layered], *coalesce(boxes[operand.layered :])))

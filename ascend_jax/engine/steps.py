@@ -1,0 +1,124 @@
+"""A plan's steps: each one operation on whole arrays, whose operands are assembled from boxes of earlier arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascend_jax.engine.boxes import Box, Modes, Table, coalesce, fit, normalise, overlapping
+from ascend_jax.flow.views import UNWRITTEN, Recipe, View, in_units
+from ascend_jax.isa.op import Compute
+from ascend_jax.layout.access import Access
+
+# Where a tile's bytes, in their own order, lie in an array: (count, stride) from the outermost. None: side by side.
+Spread = tuple[tuple[int, int], ...] | None
+
+
+class Assembly(NamedTuple):
+    """An array made of boxes. Bytes that no box covers are poison."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    boxes: tuple[Box, ...]
+    layered: bool = False  # the first box is a background, which the others overwrite
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def untidy(self) -> bool:
+        """Whether it takes more than a strided view of one array."""
+        return len(self.boxes) > 1 or any(
+            table or overlapping((count, src) for count, _, src in modes) for _, table, modes, _, _ in self.boxes
+        )
+
+
+class Step(NamedTuple):
+    compute: Compute | None  # None: the operand itself
+    operands: tuple[Assembly, ...]
+    dtype: np.dtype
+    nbytes: int
+
+
+class Home(NamedTuple):
+    """Where a value of the graph lies in the plan's arrays."""
+
+    array: int
+    base: int
+    spread: Spread = None
+
+
+def spread_of(modes: tuple[tuple[int, int], ...], item_bytes: int) -> Spread:
+    """For items of `item_bytes` that lie at these counts and strides, given in items."""
+    merged = [(item_bytes, 1)]
+    for count, stride in reversed(modes):
+        if count > 1 and stride * item_bytes == math.prod(merged[-1]):
+            merged[-1] = count * merged[-1][0], merged[-1][1]
+        elif count > 1:
+            merged.append((count, stride * item_bytes))
+    return tuple(merged[::-1]) if len(merged) > 1 else None
+
+
+def locate(spread: Spread, positions: Any) -> Any:
+    offsets = 0
+    for count, stride in reversed(spread or ()):
+        positions, digit = divmod(positions, count)
+        offsets = offsets + digit * stride
+    return offsets if spread else positions
+
+
+class Assembler:
+    """Turns views of the graph's values into boxes of the plan's arrays."""
+
+    def __init__(self) -> None:
+        self.homes: dict[int, Home] = {}
+        self._tiles: dict[Any, list[tuple[Table | None, Modes, int, int]]] = {}
+
+    def address(self, view: View) -> tuple[int, int]:
+        """An array and a byte in it, by which to put tiles in their natural order."""
+        value, base = view[1][0] if len(view[1]) == 1 else max(view[1])  # constants have the lowest ids, mostly
+        array, start, spread = self.homes[value]
+        return array, start + (locate(spread, base) if spread else base)
+
+    def add(self, boxes: list[Box], view: View, dst: int, spread: Spread | Access, poison: bool = False) -> None:
+        """Appends the boxes that copy `view` to `dst`. Unwritten lanes get none, unless `poison` asks."""
+        recipe, sources = view
+        for slot, (value, base) in enumerate(sources):
+            if value == UNWRITTEN and not poison:
+                continue
+            array, src, source_spread = self.homes[value]
+            if source_spread is None:
+                src, base = src + base, 0
+            tiles = self._tiles.get(key := (recipe, slot, source_spread, base, spread))
+            if tiles is None:
+                tiles = self._tiles[key] = _tile_boxes(*key)
+            for table, modes, dst_offset, src_offset in tiles:
+                boxes.append((array, table, modes, dst + dst_offset, src + src_offset))
+
+
+def assembly(dtype: np.dtype, shape: tuple[int, ...], boxes: list[Box]) -> Assembly:
+    return Assembly(dtype, shape, tuple(coalesce(boxes)))
+
+
+def _tile_boxes(
+    recipe: Recipe, slot: int, source: Spread, base: int, target: Spread | Access
+) -> list[tuple[Table | None, Modes, int, int]]:
+    if recipe.dense and source is None and target is None:
+        return [(None, normalise(((recipe.nbytes, 1, 1),)), 0, 0)]
+    positions, offsets = recipe.pieces[slot]
+    # A lane must stay in one piece on both sides.
+    unit = math.gcd(
+        recipe.width, target.dtype.itemsize if isinstance(target, Access) else target[-1][0] if target else 0
+    )
+    if source:
+        unit = math.gcd(unit, source[-1][0], int(np.gcd.reduce(offsets + base)))
+    positions, offsets = in_units(positions, recipe.width, unit), in_units(offsets + base, recipe.width, unit)
+    if isinstance(target, Access):
+        lanes, within = np.divmod(positions, target.dtype.itemsize)
+        dst = target.offsets[lanes] + within
+    else:
+        dst = locate(target, positions)
+    return [box[1:] for box in fit(dst, locate(source, offsets), unit)]

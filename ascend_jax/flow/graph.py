@@ -1,0 +1,241 @@
+"""Renames a program into a graph of values, as an out-of-order processor would.
+
+Addresses, cores and moves disappear. What remains is each piece of maths, once, on views of earlier values.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascend_jax.arch import Buffer
+from ascend_jax.flow.indirect import LOOK_UP, STORE, without_fills
+from ascend_jax.flow.memory import Memory, SharedMemory
+from ascend_jax.flow.order import order
+from ascend_jax.flow.views import UNWRITTEN, View, Views, Write, side_by_side
+from ascend_jax.isa.op import Assign, Compute, Op, Signature, intern_compute
+from ascend_jax.isa.program import POISON, Place, Program
+from ascend_jax.layout.access import Access
+
+_INT32 = Signature(np.dtype(np.int32), ())
+_new_tuple = tuple.__new__
+
+
+class Constant(NamedTuple):
+    data: bytes | bytearray
+
+
+class Input(NamedTuple):
+    """What a space holds when the kernel starts."""
+
+    space: int
+    dtype: np.dtype
+
+
+class Node(NamedTuple):
+    """`compute` on `items` items. With a shared first source, the other views repeat, once for each item."""
+
+    compute: Compute
+    items: int
+    views: tuple[View, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return self.compute.result.nbytes * (1 if self.compute.maths is STORE else self.items)
+
+
+class Contents(NamedTuple):
+    """A whole array: writes that do not overlap, over an earlier value."""
+
+    background: int
+    writes: list[Write]
+    dtype: np.dtype
+    nbytes: int
+
+    @property
+    def views(self) -> list[View]:
+        return [write.view for write in self.writes]
+
+
+Value = Constant | Input | Node | Contents
+
+
+def sources_of(value: Any) -> list[int]:
+    """The values that this one reads, once for each view of them."""
+    sources = [source for _, sources in getattr(value, "views", ()) for source, _ in sources]
+    return [value.background, *sources] if isinstance(value, Contents) else sources
+
+
+@dataclass
+class _PendingStores:
+    compute: Compute
+    views: list[View] = field(default_factory=list)
+
+
+class Graph:
+    """`values` is in dependency order, and a value's id is its index."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.values: list[Value] = [Constant(bytes([POISON] * 4))]
+        self.stores: list[Write] = []  # those at run-time offsets
+        self._constants: dict[bytes, int] = {}
+        self.views = Views(self._constant)
+        self._shared_work: dict[Any, View] = {}
+        self._pending: dict[int, _PendingStores] = {}
+        self._time = 0
+        self._addresses = bytearray()
+        self._address_table = self.add(Constant(self._addresses))
+        constants = Memory(self.views, self.add(Constant(program.constants)))
+        self.shared: dict[int, Any] = {Buffer.CONSTANTS: constants}
+        dtypes = [np.dtype(np.int32), np.dtype(np.uint8), *(array.dtype.storage for array in program.arrays)]
+        for (space, size), dtype in zip(program.shared_bytes.items(), dtypes):
+            self.shared[space] = SharedMemory(self.views, self.add(Input(space, dtype)), size, dtype)
+        self.memories = [[Memory(self.views) for _ in range(Buffer.CONSTANTS)] for _ in program.cores]
+
+    def add(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def _constant(self, data: bytes) -> int:
+        if data not in self._constants:
+            self._constants[data] = self.add(Constant(data))
+        return self._constants[data]
+
+    def _whole(self, value: int, nbytes: int, dtype: np.dtype) -> View:
+        return self.views.dense(nbytes, dtype.itemsize), ((value, 0),)
+
+    def _compute(self, compute: Compute, items: int, views: tuple[View, ...]) -> View:
+        """The same maths on the same views is the same value, whichever core asks."""
+        key = compute, views
+        result = self._shared_work.get(key)
+        if result is None:
+            node = _new_tuple(Node, (compute, items, views))
+            result = self._shared_work[key] = self._whole(self.add(node), node.nbytes, compute.result.dtype)
+        return result
+
+    def run(self, core: int, start: int, stop: int) -> None:
+        """Takes in the next instructions of one core."""
+        instructions = self.program.cores[core].instructions
+        memories = self.memories[core] + list(self.shared.values())
+        for index in range(start, stop):
+            op, places, _ = instructions[index]
+            if not op.assigns:
+                continue
+            if op.indirect or self._pending:
+                self._settle(op, places)
+                memories[Buffer.CONSTANTS :] = self.shared.values()
+            temporaries: dict[int, View] = {}
+            stores = []
+            for assign in op.assigns:
+                views = []
+                for access in assign.srcs:
+                    operand = access.operand.index
+                    if operand < 0:
+                        views.append(self._read_temporary(access, temporaries[operand]))
+                    elif op.indirect and operand == op.indirect.operand:
+                        if not op.atomic:
+                            views.append(self._look_up(access, op, places, memories))
+                    else:
+                        space, address, _ = places[operand]
+                        views.append(memories[space].read(access, address))
+                if assign.compute and len(views) == len(assign.srcs):
+                    views[0] = self._compute(assign.compute, assign.items, tuple(views))
+                if assign.dst.operand.index < 0:
+                    temporaries[assign.dst.operand.index] = views[0]
+                else:
+                    stores.append((assign, views[0]))
+            for assign, view in stores:
+                operand = assign.dst.operand.index
+                space, address, _ = places[operand]
+                self._time += 1
+                write = _new_tuple(Write, (self._time, assign.dst, address, view, (core, index)))
+                if op.indirect and operand == op.indirect.operand:
+                    self._store(assign, write, op, places, memories)
+                    memories[space] = self.shared[space]
+                else:
+                    memories[space].write(write)
+
+    def _read_temporary(self, access: Access, view: View) -> View:
+        recipe, sources = view
+        if access.keep is None and recipe.dense:
+            return self.views.plain(access), ((sources[0][0], sources[0][1] + access.bounds[0]),)
+        if access.contiguous and access.bounds == (0, recipe.nbytes):
+            return view
+        whole = side_by_side(recipe.nbytes, recipe.width)
+        return self.views.compose(access, 0, [Write(0, whole, 0, view, (0, 0))], UNWRITTEN, None)
+
+    def _settle(self, op: Op, places: tuple[Place, ...]) -> None:
+        """Stores at run-time offsets gather into one node, until their array is used in any other way."""
+        for operand, (space, _, _) in enumerate(places):
+            more = op.indirect and operand == op.indirect.operand and op.writes[0].operand.index == operand
+            if space in self._pending and not more:
+                self._flush(space)
+
+    def _restart(self, space: int, value: Value) -> int:
+        memory = self.shared[space]
+        self.shared[space] = SharedMemory(self.views, self.add(value), memory.size, memory.dtype)
+        return self.shared[space].background
+
+    def _flush(self, space: int) -> None:
+        if pending := self._pending.pop(space, None):
+            self._restart(space, Node(pending.compute, len(pending.views) // 3, tuple(pending.views)))
+
+    def contents(self, space: int) -> Contents:
+        self._flush(space)
+        memory = self.shared[space]
+        return Contents(memory.background, memory.final_writes(), memory.dtype, memory.size)
+
+    def _array(self, space: int, access: Access) -> tuple[Signature, View]:
+        """All of a GM array as it stands, in the type of `access`."""
+        memory = self.shared[space]
+        value = self._restart(space, self.contents(space)) if memory.log else memory.background
+        signature = Signature(access.dtype, (memory.size // access.dtype.itemsize,))
+        return signature, self._whole(value, signature.nbytes, access.dtype)
+
+    def _offset_views(self, address: int, places: tuple[Place, ...], memories: list[Memory]) -> tuple[View, View]:
+        """The run-time index, and the fixed part of the address."""
+        self._addresses += address.to_bytes(4, "little", signed=True)
+        fixed = self.views.dense(4, 4), ((self._address_table, len(self._addresses) - 4),)
+        return memories[Buffer.SCALARS].read(side_by_side(4, 4), places[-1][1]), fixed
+
+    def _look_up(self, access: Access, op: Op, places: tuple[Place, ...], memories: list[Memory]) -> View:
+        assert op.indirect
+        space, address, _ = places[op.indirect.operand]
+        array, whole = self._array(space, access)
+        memories[space] = self.shared[space]
+        lanes, back = without_fills(access)
+        result = Signature(access.dtype, (lanes.size,))
+        compute = intern_compute(LOOK_UP, (lanes, op.indirect.scale), (array, _INT32, _INT32), result)
+        view = self._compute(compute, 1, (whole, *self._offset_views(address, places, memories)))
+        return self._read_temporary(back, view) if back else view
+
+    def _store(self, assign: Assign, write: Write, op: Op, places: tuple[Place, ...], memories: list[Memory]) -> None:
+        assert op.indirect
+        space, access = places[op.indirect.operand][0], assign.dst
+        params = access, op.indirect.scale, assign.compute if op.atomic else None
+        if space in self._pending and self._pending[space].compute.params != params:
+            self._flush(space)
+        if space not in self._pending:
+            array, whole = self._array(space, access)
+            sources = array, _INT32, _INT32, Signature(access.dtype, (access.size,))
+            self._pending[space] = _PendingStores(intern_compute(STORE, params, sources, array), [whole])
+        self._pending[space].views += (*self._offset_views(write.address, places, memories), write.view)
+        self.stores.append(write)
+
+    def finish(self) -> dict[int, Contents]:
+        """The final contents of the spaces that the program writes."""
+        contents = {space: self.contents(space) for space in self.program.shared_bytes}
+        return {s: c for s, c in contents.items() if c.writes or not isinstance(self.values[c.background], Input)}
+
+
+def rename(program: Program) -> tuple[Graph, dict[int, Contents]]:
+    """The program's graph, and its outputs by space."""
+    if Graph not in program.analyses:
+        graph = Graph(program)
+        for run in order(program).runs:
+            graph.run(*run)
+        program.analyses[Graph] = graph, graph.finish()
+    return program.analyses[Graph]

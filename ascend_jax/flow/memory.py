@@ -1,0 +1,180 @@
+"""A buffer or a GM array as the writes that can still be seen in it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from enum import Enum
+from functools import lru_cache
+
+import numpy as np
+
+from ascend_jax.flow.views import UNWRITTEN, View, Views, Write
+from ascend_jax.layout.access import Access
+
+_END = 1 << 62
+
+
+class Overlap(Enum):
+    NONE = 0
+    SOME = 1
+    ALL = 2
+
+
+@lru_cache(maxsize=1 << 16)
+def _overlap(read: Access, write: Access, shift: int) -> Overlap:
+    """How much of `read` is covered by `write`, whose address is `shift` bytes further on."""
+    (starts, ends), (write_starts, write_ends) = read.runs, write.runs
+    following = np.searchsorted(write_ends, starts - shift, side="right")
+    start, end = (np.append(edges, _END)[following] + shift for edges in (write_starts, write_ends))
+    if ((start <= starts) & (ends <= end)).all():
+        return Overlap.ALL
+    return Overlap.SOME if (start < ends).any() else Overlap.NONE
+
+
+class Memory:
+    """Writes without holes tile an interval map. Strided ones are filed in grids, one for each power-of-two span."""
+
+    def __init__(self, views: Views, background: int = UNWRITTEN, size: int = _END) -> None:
+        self.views, self.background, self.size = views, background, size
+        self._starts = [-_END, _END]
+        self._owners: list[Write | None] = [None, None]
+        self._grids: dict[int, dict[int, dict[tuple[Access, int], Write]]] = {}
+
+    def write(self, write: Write) -> None:
+        _, access, address, _, _ = write
+        low, high = access.bounds
+        low += address
+        high += address
+        if not access.dense:
+            level = (high - low).bit_length()
+            self._grids.setdefault(level, {}).setdefault(low >> level, {})[access, address] = write
+            return
+        starts, owners = self._starts, self._owners
+        first = bisect_left(starts, low)
+        if starts[first] == low and starts[first + 1] == high:
+            owners[first] = write
+        else:
+            last = bisect_right(starts, high, first)
+            owners[first:last] = write, owners[last - 1]
+            starts[first:last] = low, high
+        if self._grids:
+            for cell in list(self._cells(low, high)):
+                for key in [k for k in cell if low <= k[1] + k[0].bounds[0] and k[1] + k[0].bounds[1] <= high]:
+                    del cell[key]
+
+    def _cells(self, low: int, high: int) -> Iterator[dict[tuple[Access, int], Write]]:
+        for level, grid in self._grids.items():
+            near = range((low >> level) - 1, (high - 1 >> level) + 1)
+            for index in near if len(near) < len(grid) else grid:
+                if grid.get(index) and index in near:
+                    yield grid[index]
+
+    def read(self, access: Access, address: int) -> View:
+        low, high = access.bounds
+        low += address
+        high += address
+        first = bisect_right(self._starts, low) - 1
+        if high <= self._starts[first + 1]:
+            owners = [self._owners[first]]
+        else:
+            owners = self._owners[first : bisect_left(self._starts, high, first)]
+        if self._grids or len(owners) > 1:
+            writes, whole = self._visible(access, address, low, high, owners)
+        else:
+            writes, whole = (owners, True) if owners[0] else ([], False)  # type: ignore[assignment]
+        inside = None if low >= 0 and high <= self.size else (-address, self.size - address)
+        if inside is None and access.keep is None:
+            # From one value laid down byte for byte, only the base depends on the addresses.
+            if not writes and self.background != UNWRITTEN:
+                return self.views.plain(access), ((self.background, low),)
+            if whole and len(writes) == 1:
+                _, written, at, (recipe, sources), _ = writes[0]
+                if recipe.dense and written.contiguous:
+                    ((value, base),) = sources
+                    return self.views.plain(access), ((value, base + low - at - written.bounds[0]),)
+        return self.views.compose(access, address, writes, self.background, inside)
+
+    def _visible(
+        self, access: Access, address: int, low: int, high: int, owners: list[Write | None]
+    ) -> tuple[list[Write], bool]:
+        """The writes that the read may see, oldest first, and whether they are known to cover it."""
+        by_time = {write[0]: write for write in owners if write}
+        whole = None not in owners
+        oldest = min(by_time) if whole else -1
+        dense = len(by_time)
+        for cell in self._cells(low, high):
+            for write in cell.values():
+                if write[0] > oldest and write[2] + write[1].bounds[0] < high and write[2] + write[1].bounds[1] > low:
+                    by_time[write[0]] = write
+        writes = [by_time[time] for time in sorted(by_time)]
+        if access.dense and len(writes) == dense:
+            return writes, whole
+        seen = []
+        for write in reversed(writes):
+            overlap = _overlap(access, write[1], write[2] - address)
+            if overlap is not Overlap.NONE:
+                seen.append(write)
+                if overlap is Overlap.ALL:
+                    return seen[::-1], True
+        return seen[::-1], whole
+
+
+class SharedMemory(Memory):
+    """A GM array. Most are never read back, so writes are only logged until one is."""
+
+    def __init__(self, views: Views, background: int, size: int, dtype: np.dtype) -> None:
+        super().__init__(views, background, size)
+        self.dtype = dtype
+        self.log: dict[tuple[Access, int], Write] = {}
+        self._unfiled: list[Write] = []
+
+    def write(self, write: Write) -> None:
+        self.log[write[1], write[2]] = write
+        self._unfiled.append(write)
+
+    def read(self, access: Access, address: int) -> View:
+        if self._unfiled:
+            for write in self._unfiled:
+                super().write(write)
+            self._unfiled.clear()
+        return super().read(access, address)
+
+    def final_writes(self) -> list[Write]:
+        """The writes cut down to what they leave in the array, so that no two overlap."""
+        writes = sorted(self.log.values())
+        if not writes or self._disjoint(writes):
+            return writes
+        unit = int(np.gcd.reduce([n for w in writes for n in (w.access.dtype.itemsize, w.address)] + [self.size]))
+        narrowed: dict[tuple[Access, bytes], Access] = {}
+        taken = np.zeros(self.size // unit + 1, bool)
+        taken[-1] = True  # stands for all that is outside the array
+        kept = []
+        for write in reversed(writes):
+            access = write.access
+            addresses = (access.offsets[:, None] + np.arange(0, access.dtype.itemsize, unit)).ravel()
+            cells = (addresses + write.address) // unit
+            cells[(cells < 0) | (cells >= taken.size)] = -1
+            visible = ~taken[cells]
+            taken[cells] = True
+            if visible.all() and access.survivors is None:
+                kept.append(write)
+            elif visible.any():
+                key = access, visible.tobytes()
+                if key not in narrowed:
+                    narrowed[key] = access.bytewise(np.unique(addresses[visible]), unit)
+                view = self.views.compose(narrowed[key], write.address, [write], UNWRITTEN, None)
+                kept.append(write._replace(access=narrowed[key], view=view))
+        return kept[::-1]
+
+    def _disjoint(self, writes: list[Write]) -> bool:
+        addresses: dict[Access, list[int]] = {}
+        for write in writes:
+            addresses.setdefault(write.access, []).append(write.address)
+        if any(access.survivors is not None for access in addresses):
+            return False
+        starts, ends = (
+            np.sort(np.concatenate([np.add.outer(at, access.runs[side]).ravel() for access, at in addresses.items()]))
+            for side in (0, 1)
+        )
+        return bool(starts[0] >= 0 and ends[-1] <= self.size and (ends[:-1] <= starts[1:]).all())

@@ -1,0 +1,95 @@
+"""Sorts a launch's arguments into arrays, run-time floats and constants, and hands them to the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+
+from ascend_jax.lang import host
+from ascend_jax.lang.fingerprint import fingerprint
+from ascend_jax.lang.integers import RuntimeInt
+from ascend_jax.lang.tensor import GlobalTensor
+from ascend_jax.lang.tracing import Trace
+
+T = TypeVar("T")
+
+
+class ConstExpr(Generic[T]):
+    """Marks a parameter, or wraps a value, that is fixed when the kernel is compiled and keeps Python's arithmetic."""
+
+    def __init__(self, value: T | ConstExpr[T]) -> None:
+        self.value: T = ConstExpr.unwrap(value)
+
+    @staticmethod
+    def unwrap(value: Any) -> Any:
+        return value.value if isinstance(value, ConstExpr) else value
+
+
+def role_of(annotation: Any) -> str:
+    """What an annotation, which may be a string, says a parameter is."""
+    text = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", repr(annotation))
+    return "constant" if "ConstExpr" in text else "address" if text.endswith("GlobalAddress") else "any"
+
+
+class Arguments:
+    """One call's arguments. The float scalars travel as arrays, so that they can be traced and cost no new program."""
+
+    def __init__(self, values: Mapping[str, Any], roles: Mapping[str, str]) -> None:
+        self.arrays: list[Any] = []
+        self.names: list[str] = []
+        self.addresses: dict[str, int] = {}  # parameter -> array
+        self.scalars: dict[str, int] = {}
+        self.constants: dict[str, Any] = {}
+        self.given: dict[str, Any] = {}  # the arrays as the caller gave them
+        key: list[Hashable] = []
+        for name, value in values.items():
+            role = roles[name]
+            if role == "constant" or type(value) is ConstExpr:
+                value = self.constants[name] = ConstExpr.unwrap(value)
+                key.append(("constant", fingerprint(value)))
+            elif host.is_array(value) and (role == "address" or value.ndim):
+                self.given[name] = value
+                array = host.unwrap(value)
+                index = self.addresses[name] = self._index(name, array)
+                key.append((index, array.shape, array.dtype))
+            elif role == "address" and value is not None:
+                raise TypeError(f"argument {name} must be an array (NumPy, JAX or torch), not {type(value).__name__}")
+            else:
+                key.append(self._other(name, value))
+        self.key = tuple(key)
+
+    def _index(self, name: str, array: Any) -> int:
+        """One NumPy array passed twice is one array in GM. JAX arrays are values, so each is its own."""
+        if isinstance(array, np.ndarray):
+            for index, other in enumerate(self.arrays):
+                if isinstance(other, np.ndarray) and host.same_memory(array, other):
+                    return index
+        self.arrays.append(array)
+        self.names.append(name)
+        return len(self.arrays) - 1
+
+    def _other(self, name: str, value: Any) -> Hashable:
+        abstract = isinstance(value, jax.core.Tracer | jax.ShapeDtypeStruct)
+        if host.is_array(value) and not abstract:
+            value = np.asarray(host.unwrap(value))[()]
+        if isinstance(value, float):
+            value = np.float32(value)
+        if abstract or isinstance(value, np.floating):
+            self.scalars[name] = self._index(name, value)
+            return value.dtype
+        if isinstance(value, int | np.integer) and not isinstance(value, bool) and not hasattr(value, "name"):
+            self.constants[name] = RuntimeInt(value)
+            return int(value)
+        self.constants[name] = value
+        return fingerprint(value)
+
+    def for_core(self, trace: Trace) -> dict[str, Any]:
+        """What the kernel's parameters are on the core being traced."""
+        values = self.constants | {name: trace.address(index) for name, index in self.addresses.items()}
+        for name, index in self.scalars.items():
+            address = trace.address(index)
+            values[name] = GlobalTensor.at(address.type, address.place).get_value(0)
+        return values

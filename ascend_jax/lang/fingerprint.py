@@ -1,0 +1,137 @@
+"""Notices when anything that a kernel's Python depends on has changed since it was traced."""
+
+from __future__ import annotations
+
+import dis
+import sys
+import sysconfig
+from collections.abc import Callable, Hashable, Iterator
+from enum import Enum
+from functools import lru_cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import jax
+import numpy as np
+
+from ascend_jax.arch import Chip
+from ascend_jax.dtypes import DataType
+
+_LIBRARIES = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen")
+_ATOMS = frozenset({int, bool, str, bytes, type(None), range, DataType, Chip})
+_MISSING = object()
+
+
+@lru_cache(maxsize=1 << 10)
+def _is_library(module_name: str | None) -> bool:
+    """Installed code is taken not to change under a running program."""
+    module = sys.modules.get(module_name or "")
+    path = getattr(module, "__file__", None) or ""
+    package = (module_name or "").partition(".")[0]
+    return package in ("ascend_jax", *sys.builtin_module_names) or (
+        package != "__main__" and path.startswith(_LIBRARIES)
+    )
+
+
+@lru_cache(maxsize=1 << 10)
+def _names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The globals that a function reads, and all the attribute names that it uses."""
+    codes = list(_nested(code))
+    loads = (i.argval for c in codes for i in dis.get_instructions(c) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    return tuple(dict.fromkeys(loads)), tuple(dict.fromkeys(name for c in codes for name in c.co_names))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _cell_value(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING
+
+
+def fingerprint(value: Any, seen: dict[int, Any] | None = None, attributes: tuple[str, ...] = ()) -> Hashable:
+    """Equal for values that trace alike. It follows containers, objects, and what the user's functions refer to."""
+    kind = type(value)
+    if kind in _ATOMS or isinstance(value, Enum):
+        return kind, value
+    if isinstance(value, float | np.generic):
+        return kind, repr(value)  # tells -0.0 from 0.0, and NaN equals itself
+    if kind is ModuleType and _is_library(value.__name__):
+        return value
+    seen = {} if seen is None else seen
+    if id(value) in seen and kind is not ModuleType:
+        return seen[id(value)][0]
+    seen[id(value)] = len(seen), value  # holding the value keeps its id from being used again
+    inner: Callable[[Any], Hashable] = partial(fingerprint, seen=seen, attributes=attributes)
+    if isinstance(value, tuple | list | set | frozenset):
+        return kind, *map(inner, value)
+    if isinstance(value, dict):
+        return kind, *map(inner, value), *map(inner, value.values())
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, hash(value.tobytes())
+    if kind is FunctionType:
+        return _of_function(value, seen)
+    if isinstance(value, MethodType | partial):
+        return inner(value.__reduce__()[2] if isinstance(value, partial) else (value.__func__, value.__self__))
+    if kind is ModuleType:
+        parts = (vars(value).get(name, _MISSING) for name in attributes)
+        return value, *(part if isinstance(part, ModuleType) and id(part) in seen else inner(part) for part in parts)
+    if isinstance(value, type):
+        own = [base for base in value.__mro__ if not _is_library(base.__module__)]
+        return value, *(inner(v) for base in own for k, v in vars(base).items() if k[:2] != "__" or k in _CALLED)
+    if isinstance(value, staticmethod | classmethod | property):
+        return inner(value.fget if isinstance(value, property) else value.__func__)
+    if hasattr(value, "__wrapped__"):
+        return inner(value.__wrapped__)
+    return _of_object(value, inner)
+
+
+_CALLED = ("__init__", "__call__", "__post_init__")
+
+
+def _of_function(function: FunctionType, seen: dict[int, Any]) -> Hashable:
+    names, attributes = _names(function.__code__)
+    library = _is_library(function.__module__) and not hasattr(function, "__kernel__")
+    parts = [
+        *(() if library else (function.__globals__.get(name, _MISSING) for name in names)),
+        *map(_cell_value, function.__closure__ or ()),
+        *(function.__defaults__ or ()),
+        *(function.__kwdefaults__ or {}).values(),
+    ]
+    return function.__code__, *(fingerprint(part, seen, attributes) for part in parts)
+
+
+class _Identity:
+    """Stands for an object whose insides cannot be seen, and keeps it alive so that no other gets its id."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _of_object(value: Any, inner: Callable[[Any], Hashable]) -> Hashable:
+    kind = type(value)
+    if isinstance(value, int | str):
+        return kind, value
+    if isinstance(value, jax.Array):
+        return _Identity(value)
+    if hasattr(value, "__array__"):
+        return inner(np.asarray(value.detach() if hasattr(value, "detach") else value))
+    plain = kind.__module__.partition(".")[0] in ("ascend_jax", "types", "argparse") or not _is_library(kind.__module__)
+    if not plain:
+        return _Identity(value)
+    slots = (getattr(value, name, _MISSING) for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
+    return inner(kind), inner(getattr(value, "__dict__", None)), *map(inner, slots)

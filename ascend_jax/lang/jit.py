@@ -1,0 +1,129 @@
+"""`@asc.jit`, and launching what it makes."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import fields, replace
+from functools import update_wrapper
+from typing import Any, overload
+
+from ascend_jax.arch import current_chip
+from ascend_jax.isa.program import Program
+from ascend_jax.lang import host
+from ascend_jax.lang.arguments import Arguments, role_of
+from ascend_jax.lang.fingerprint import fingerprint
+from ascend_jax.lang.options import Options
+from ascend_jax.lang.recorder import active
+from ascend_jax.lang.runner import Runner
+from ascend_jax.lang.tracing import MAX_BLOCKS, KernelType, Trace, trace_kernel
+
+_OPTION_NAMES = frozenset(field.name for field in fields(Options))
+_MOST_CACHED = 64
+_MOST_VARIANTS = 8  # of one launch, for different values in its control flow
+
+
+class Kernel:
+    """A kernel. `kernel[blocks](...)` launches it; inside another kernel it is an ordinary function."""
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        update_wrapper(self, function)
+        self.function, self.options = function, options
+        self.signature = inspect.signature(function)
+        self.roles = {name: role_of(p.annotation) for name, p in self.signature.parameters.items()}
+        self.runners: OrderedDict[Hashable, list[Runner]] = OrderedDict()
+        vars(function)["__kernel__"] = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if active.get() is None:
+            name = self.function.__name__
+            raise TypeError(f"{name} is a kernel: launch it with a block count, as in {name}[8](...)")
+        return self.function(*args, **kwargs)
+
+    def __getitem__(self, launch: Any) -> Launch:
+        """Takes the number of blocks; pyasc's stream may follow it."""
+        blocks = operator.index(launch[0] if isinstance(launch, tuple) else launch)
+        if not 1 <= blocks <= MAX_BLOCKS:
+            raise ValueError(f"a launch has 1 to {MAX_BLOCKS} blocks, not {blocks}")
+        return Launch(self, blocks)
+
+
+class Launch:
+    """A kernel with its number of blocks."""
+
+    def __init__(self, kernel: Kernel, blocks: int) -> None:
+        self.kernel, self.blocks = kernel, blocks
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Checks the kernel, runs it, and returns its array arguments as they are afterwards, in a named tuple.
+
+        NumPy and torch arguments are also updated in place. On JAX arrays this is a pure function.
+        """
+        arguments, options = self._bind(args, kwargs)
+        runners = self.kernel.runners
+        key = self.blocks, current_chip(), options, arguments.key, fingerprint(self.kernel.function)
+        variants = runners.get(key, [])
+        runner = next((runner for runner in variants if runner.valid_for(arguments)), None)
+        if runner is None:
+            runner = Runner(self._trace(arguments, options), arguments, options)
+            runners[key] = [runner, *variants[: _MOST_VARIANTS - 1]]
+            if len(runners) > _MOST_CACHED:
+                runners.popitem(last=False)
+        return runner(arguments)
+
+    def trace(self, *args: Any, **kwargs: Any) -> Program:
+        """The `Program` of this launch. Arrays may be `jax.ShapeDtypeStruct`s. Faults are kept for `asc.check`."""
+        return self._trace(*self._bind(args, kwargs)).program
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, Options]:
+        kernel = self.kernel
+        options = kernel.options
+        if overrides := {name: kwargs.pop(name) for name in _OPTION_NAMES.intersection(kwargs) - kernel.roles.keys()}:
+            options = replace(options, **overrides)
+        if kwargs or len(args) != len(kernel.roles):
+            try:
+                bound = kernel.signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{kernel.function.__name__}: {error}") from None
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        return Arguments(dict(zip(kernel.roles, args)), kernel.roles), options
+
+    def _trace(self, arguments: Arguments, options: Options) -> Trace:
+        function, signature = self.kernel.function, self.kernel.signature
+        arrays = tuple(map(host.describe, arguments.names, arguments.arrays))
+
+        def body(trace: Trace) -> None:
+            values = arguments.for_core(trace)
+            bound = inspect.BoundArguments(
+                signature, OrderedDict((name, values[name]) for name in signature.parameters)
+            )
+            function(*bound.args, **bound.kwargs)
+
+        return trace_kernel(
+            body,
+            lambda: Program(function.__name__, current_chip(), arrays, options.auto_sync, self.blocks),
+            arguments.arrays,
+            KernelType.AIC_ONLY if options.matmul_cube_only else options.kernel_type,
+            options.max_instructions,
+        )
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Makes a kernel of a function. The options are the fields of `Options`.
+
+    >>> @asc.jit(auto_sync=False)
+    ... def double(x: asc.GlobalAddress, n: int): ...
+    >>> double[8](x, x.size).x
+    """
+    if unknown := options.keys() - _OPTION_NAMES:
+        raise TypeError(f"asc.jit has no option {', '.join(sorted(unknown))}")
+    if function is None:
+        return lambda function: Kernel(function, Options(**options))
+    return Kernel(function, Options(**options))
