@@ -1,0 +1,47 @@
+"""Finds what would go wrong with a program on the chip, for every interleaving of its pipes and cores at once."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from ascend_jax.check import deadlock, flags
+from ascend_jax.check.analysis import Analysis
+from ascend_jax.check.races import races
+from ascend_jax.check.state import modes_left_on
+from ascend_jax.check.unit_flags import unit_flags
+from ascend_jax.errors import Finding, Severity
+from ascend_jax.isa.program import Program
+
+__all__ = ["check"]
+
+
+def check(program: Program) -> list[Finding]:
+    """Everything that is wrong with a traced kernel: errors, then warnings, then hints.
+
+    >>> for finding in asc.check(kernel[8].trace(x, y)):
+    ...     print(finding)
+    """
+    if not isinstance(program, Program):
+        raise TypeError(f"check takes a program, as from kernel[blocks].trace(...), not {type(program).__name__}")
+    if check not in program.analyses:
+        findings = [*program.findings, *_analyse(program)]
+        program.analyses[check] = sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
+    return list(program.analyses[check])
+
+
+def _analyse(program: Program) -> Iterator[Finding]:
+    if program.complete:
+        yield from modes_left_on(program)
+    if not len(program):
+        return
+    analysis = Analysis(program)
+    yield from races(analysis)
+    if not program.complete:
+        return
+    yield from deadlock.deadlocks(analysis)
+    yield from deadlock.oversubscription(analysis)
+    yield from flags.absent_events(analysis)
+    yield from flags.double_sets(analysis)
+    yield from flags.overflows(analysis)
+    if not analysis.order.stuck:
+        yield from flags.left_set(analysis)
+        yield from unit_flags(analysis)

@@ -1,0 +1,234 @@
+"""Happens-before, as vector clocks.
+
+A clock holds an instruction number for each pipe of a core: all of that pipe's work below it has finished. A pipe's clock
+changes only at a wait or a barrier, so only those are visited. What the scalar pipe has waited for holds back all later
+issue, so an instruction starts with the later of two clocks: its own pipe's and the scalar pipe's.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ascend_jax.arch import Pipe
+from ascend_jax.check.table import Table, starts_of
+from ascend_jax.isa.op import Action
+
+PIPES = len(Pipe)
+ISSUE = int(Pipe.ALL)  # a clock's last entry: how far the scalar pipe has got through its waits
+_S = int(Pipe.S)
+
+# From which instruction it holds; the clock; the clocks of linked cores as an array, or None; and the instruction on
+# the same core that passed them on, or -1.
+Change = tuple[int, list[int], Any, int]
+_since = itemgetter(0)
+
+
+def _join_remote(a: Any, b: Any) -> Any:
+    return a if b is None or a is b else b if a is None else np.maximum(a, b)
+
+
+def _linked_cores(table: Table, releases: Mapping[int, Sequence[int]]) -> np.ndarray:
+    """A label for each core, the same for cores that cross-core flags connect."""
+    parent = list(range(len(table.base) - 1))
+
+    def root(core: int) -> int:
+        while parent[core] != core:
+            parent[core] = core = parent[parent[core]]
+        return core
+
+    seen = set()
+    for wait, sets in releases.items():
+        for sender in sets[:1] if sets[0] in seen else sets:
+            parent[root(int(table.core[sender]))] = root(int(table.core[wait]))
+        seen.add(sets[0])
+    return np.array([root(core) for core in range(len(parent))], np.int64)
+
+
+class _Walk:
+    """Carries the clocks through the synchronising instructions, in an order in which they could run."""
+
+    def __init__(self, table: Table, team_size: Sequence[int], rank: Sequence[int], auto_sync: bool) -> None:
+        self.team_size, self.rank, self.auto_sync = team_size, rank, auto_sync
+        self.history: list[list[list[Change]]] = [
+            [[(base, [base] * PIPES, None, -1)] for _ in range(ISSUE)] for base in table.base[:-1].tolist()
+        ]
+        self.pipe: list[int] = table.pipe.tolist()
+        self.core: list[int] = table.core.tolist()
+        self._reports: dict[int, np.ndarray] = {}
+
+    @staticmethod
+    def _at(changes: list[Change], number: int) -> Change:
+        last = changes[-1]
+        return last if last[0] <= number else changes[bisect_right(changes, number, key=_since) - 1]
+
+    def _finished(self, number: int, with_issue: bool) -> tuple[list[int], Any]:
+        """What is known once an instruction, and all before it on its pipe, has finished."""
+        pipes, pipe = self.history[self.core[number]], self.pipe[number]
+        _, clock, remote, _ = self._at(pipes[pipe], number)
+        if with_issue:
+            _, issued, heard, _ = self._at(pipes[_S], number)
+            clock, remote = list(map(max, clock, issued)), _join_remote(remote, heard)
+        else:
+            clock = clock.copy()
+        clock[pipe] = number + 1
+        return clock, remote
+
+    def _learn(self, number: int, news: list[int], remote: Any, source: int) -> None:
+        pipe = self.pipe[number] % ISSUE  # a barrier on all pipes is a wait on the scalar one
+        changes = self.history[self.core[number]][pipe]
+        _, clock, known, _ = changes[-1]
+        clock = [old if old > new else new for old, new in zip(clock, news)]
+        if pipe == _S:
+            clock[ISSUE] = number + 1
+        changes.append((number, clock, known if remote is None else _join_remote(known, remote), source))
+
+    def wait(self, number: int, source: int) -> None:
+        # A wait that follows its set has the scalar pipe's clock at the set already.
+        self._learn(number, *self._finished(source, with_issue=source > number), source)
+
+    def auto_wait(self, number: int, source: int) -> None:
+        if self.history[self.core[number]][_S][-1][1][self.pipe[source]] <= source:
+            self.wait(number, source)
+
+    def fence(self, number: int) -> None:
+        """A vector routine that ends by waiting for itself on the scalar pipe."""
+        changes = self.history[self.core[number]][_S]
+        clock, remote = self._finished(number, with_issue=True)
+        clock[_S] = number
+        since, known, heard, _ = changes[-1]
+        changes.append((max(since, number + 1), list(map(max, known, clock)), _join_remote(heard, remote), number))
+
+    def barrier(self, number: int) -> None:
+        if self.pipe[number] != ISSUE:
+            return self.wait(number, number)
+        remote = None
+        for changes in self.history[self.core[number]]:
+            remote = _join_remote(remote, changes[-1][2])
+        self._learn(number, [number] * PIPES, remote, -1)
+
+    def cross_wait(self, number: int, sets: Sequence[int]) -> None:
+        report = self._reports.get(sets[0])
+        if report is None:
+            report = self._reports[sets[0]] = np.zeros((self.team_size[self.core[number]], PIPES), np.int32)
+            for sender in sets:
+                clock, remote = self._finished(sender, with_issue=True)
+                if self.auto_sync:
+                    clock[_S] = sender
+                if remote is not None:
+                    np.maximum(report, remote, out=report)
+                own = report[self.rank[self.core[sender]]]
+                np.maximum(own, clock, out=own, casting="unsafe")
+        self._learn(number, report[self.rank[self.core[number]]].tolist(), report, -1)
+
+
+class Clocks:
+    """Answers whether one instruction finishes before another starts, in every interleaving.
+
+    `releases` gives the sets behind each wait, and `inserted` the pairs (instruction, scalar instruction) between which
+    the compiler puts a flag.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        sequence: np.ndarray,
+        releases: Mapping[int, Sequence[int]],
+        inserted: tuple[np.ndarray, np.ndarray],
+        auto_sync: bool,
+    ) -> None:
+        self.table = table
+        action = table.column(lambda op: op.sync.action if op.sync else -1, np.int64)
+        cross_waits = [wait for wait in np.flatnonzero(action == Action.CROSS_WAIT).tolist() if wait in releases]
+        self._team = _linked_cores(table, {wait: releases[wait] for wait in cross_waits})
+        sizes, by_team = np.bincount(self._team), np.argsort(self._team, kind="stable")
+        self._rank = np.argsort(by_team) - starts_of(sizes)[self._team]
+
+        sources = defaultdict(list)
+        for source, number in zip(*(numbers.tolist() for numbers in inserted)):
+            sources[number].append(source)
+        visited = np.isin(action, (Action.WAIT, Action.BARRIER, Action.CROSS_WAIT))
+        visited |= table.column(lambda op: op.facts.get("fenced", False))
+        visited[inserted[1]] = True
+        steps = sequence[visited[sequence]]
+        walk = _Walk(table, sizes[self._team].tolist(), self._rank.tolist(), auto_sync)
+        wait, barrier, cross_wait = map(int, (Action.WAIT, Action.BARRIER, Action.CROSS_WAIT))
+        for number, what in zip(steps.tolist(), action[steps].tolist()):
+            if what == wait:
+                walk.wait(number, releases[number][0])
+            elif what == barrier:
+                walk.barrier(number)
+            elif what == cross_wait:
+                walk.cross_wait(number, releases[number])
+            elif number in sources:
+                for source in sources[number]:
+                    walk.auto_wait(number, source)
+            else:
+                walk.fence(number)
+        self._tabulate([[change for pipes in walk.history for change in pipes[pipe]] for pipe in range(ISSUE)])
+
+    def _tabulate(self, by_pipe: list[list[Change]]) -> None:
+        """Lays out all changes by pipe, then by instruction."""
+        since, clocks, remotes, sources = zip(*(change for changes in by_pipe for change in changes))
+        self.since, self.source, self._clock = np.array(since), np.array(sources), np.array(clocks)
+        self._pipe = np.repeat(np.arange(ISSUE), [len(changes) for changes in by_pipe])
+        self._keys = self._key(self._pipe, self.since)
+        arrays = {id(remote): remote for remote in remotes if remote is not None}
+        offsets = dict(zip(arrays, starts_of([len(array) for array in arrays.values()]).tolist()))
+        self._remote = np.concatenate([*arrays.values(), np.zeros((1, PIPES), np.int32)])
+        self._remote_at = np.array([offsets.get(id(remote), -1) for remote in remotes])
+
+    def _key(self, pipe: Any, number: np.ndarray) -> np.ndarray:
+        return pipe * (len(self.table) + 1) + number
+
+    def _current(self, pipe: Any, number: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._keys, self._key(pipe, number), "right") - 1
+
+    def entries(self, earlier: np.ndarray) -> np.ndarray:
+        """The entry of a clock that speaks of each instruction."""
+        waits = self.table.column(lambda op: bool(op.sync) and op.pipe == Pipe.S)
+        return np.where(waits[earlier], ISSUE, self.table.pipe[earlier])
+
+    def ordered(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        entry, ours, theirs = self.entries(earlier), self.table.core[later], self.table.core[earlier]
+        apart = np.flatnonzero((ours != theirs) & (self._team[ours] == self._team[theirs]))
+        result = np.zeros(len(earlier), bool)
+        for pipe in (self.table.pipe[later], _S):
+            change = self._current(pipe, later)
+            result |= (ours == theirs) & (self._clock[change, entry] > earlier)
+            remote = self._remote_at[change[apart]]
+            row = np.where(remote < 0, -1, remote + self._rank[theirs[apart]])
+            result[apart] |= self._remote[row, entry[apart]] > earlier[apart]
+        return result
+
+    def carriers(self, earlier: np.ndarray, entry: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """The waits and barriers along the first chain by which each of `later` learns of `earlier`, on its core."""
+        # Whatever brings news of other cores counts too.
+        found = [np.flatnonzero((np.diff(self._remote_at, prepend=-1) != 0) & (self._remote_at >= 0))]
+        for pipe in np.unique(entry).tolist():
+            values = np.append(self._key(self._pipe, self._clock[:, pipe]), self._key(PIPES, np.array(0)))
+            since = np.append(self.since, len(self.table))
+            known, asking = earlier[entry == pipe], later[entry == pipe]
+            while len(known):
+                changes, times = [], []
+                for listener in (self.table.pipe[asking], _S):
+                    change = np.searchsorted(values, self._key(listener, known), "right")
+                    changes.append(change)
+                    times.append(np.where(change <= self._current(listener, asking), since[change], len(self.table)))
+                heard = np.minimum(*times) < len(self.table)
+                change, known = np.where(times[0] <= times[1], *changes)[heard], known[heard]
+                found.append(change)
+                asking = self.source[change]
+                relayed = (asking >= 0) & (self.table.pipe[asking] != pipe)
+                known, asking = known[relayed], asking[relayed]
+        return self.since[np.concatenate(found)]
+
+    def known_at(self, numbers: np.ndarray) -> np.ndarray:
+        """The clock with which each instruction starts."""
+        own, issue = (self._current(pipe, numbers) for pipe in (self.table.pipe[numbers], _S))
+        return np.maximum(self._clock[own], self._clock[issue])
