@@ -17,6 +17,12 @@ INFINITY = 0x7F800000
 MIN_NORMAL = 0x00800000
 
 
+def opaque(value: int | np.integer) -> Array:
+    """An int32 that neither XLA nor LLVM can read. Both round differently when they fold constants."""
+    # A scalar, or an array in even steps, would be compiled into the code; any other array stays in memory.
+    return lax.optimization_barrier(np.array([value, 0, 1, 0], np.int32))[0]
+
+
 def to_bits(x: Array) -> Array:
     """The signed integers with the same bits. Move bfloat16 and float8 in this form: XLA rewrites their NaNs."""
     return lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
@@ -25,7 +31,11 @@ def to_bits(x: Array) -> Array:
 def from_bits(bits: Array, dtype: Any = np.float32) -> Array:
     """The inverse of `to_bits`. Wider integers give their low bits."""
     dtype = np.dtype(dtype)
-    return lax.bitcast_convert_type(bits.astype(f"int{8 * dtype.itemsize}"), dtype)
+    bits = bits.astype(f"int{8 * dtype.itemsize}")
+    if dtype == jnp.bfloat16:
+        # Or LLVM may turn a choice between these integers into one between bfloat16s, which flushes subnormals.
+        bits ^= opaque(0).astype(bits.dtype)
+    return lax.bitcast_convert_type(bits, dtype)
 
 
 def bits_of(value: float, dtype: Any = np.float32) -> int:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .bits import MIN_NORMAL, elementwise, from_bits, pin, to_bits
-from .fusion import computed_once, opaque, read_once
+from .bits import MIN_NORMAL, elementwise, from_bits, opaque, pin, to_bits
+from .fusion import computed_once, read_once
 from .rounding import narrow, widen
 from .subnormal import EDGE, EDGE_BITS, SCALE, SCALE_BITS, scale_subnormals
 

@@ -1,4 +1,4 @@
-"""Steers what XLA folds, and which operations its CPU compiler puts in one loop. Nothing here changes a value.
+"""Steers which operations XLA's CPU compiler puts in one loop. Nothing here changes a value.
 
 XLA takes integer operations to be free, so it would repeat a whole emulated operation in every loop that needs its
 result, and redo a row's scalar for each element of the row. It never does that with a division.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
 from jax import Array, lax
 
 from .bits import from_bits, to_bits
@@ -21,11 +20,6 @@ def _divided_by_one(bits: Array) -> Array:
 
 def _on_cpu(hint: Callable[[Array], Array], x: Array) -> Array:
     return from_bits(lax.platform_dependent(to_bits(x), cpu=hint, default=lambda bits: bits), x.dtype)
-
-
-def opaque(value: int | np.integer) -> Array:
-    """An int32 that neither XLA nor LLVM can read. Both round differently when they fold constants."""
-    return lax.optimization_barrier(np.array([value, ~value], np.int32))[0]
 
 
 def read_once(x: Array) -> Array:

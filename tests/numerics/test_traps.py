@@ -79,9 +79,13 @@ def test_an_inexact_result_does_not_depend_on_its_surroundings(function):
 
 
 def test_bfloat16_moves_as_bits():
-    x = samples(BFLOAT)
-    moved = jax.jit(lambda x: numerics.from_bits(jnp.roll(numerics.to_bits(x), 1), BFLOAT))(x)
-    assert np.array_equal(np.asarray(moved).view(np.uint16), np.roll(x.view(np.uint16), 1))
+    def tile(bits, pad):
+        return pad(bits, [(0, 15), (0, 12)]).reshape(3, 16, 2, 16).transpose(2, 0, 1, 3)
+
+    nans_and_subnormals = samples(BFLOAT)[0x7F80:0x8080]
+    x = np.resize(nans_and_subnormals, (33, 20))
+    moved = jax.jit(lambda x: numerics.from_bits(tile(numerics.to_bits(x), jnp.pad), BFLOAT))(x)
+    assert np.array_equal(np.asarray(moved).view(np.uint16), tile(x.view(np.uint16), np.pad))
 
 
 def everything(a, b):
