@@ -12,3 +12,6 @@ from ascend_jax.lang.basic import *
 from ascend_jax.lang.cube import *
 from ascend_jax.lang.vector import *
 from ascend_jax.machine import CoreState as CoreState
+from ascend_jax.timing import Timeline as Timeline
+from ascend_jax.timing import estimate as estimate
+from ascend_jax.tuning import tune as tune

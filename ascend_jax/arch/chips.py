@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
+
+from ascend_jax.arch.rates import A2_RATES, A5_RATES, Rates
 
 KIB = 1024
 
@@ -26,6 +29,11 @@ class Chip:
     l0c_bytes: int = 128 * KIB
     bias_bytes: int = 1 * KIB
     fixpipe_bytes: int = 7 * KIB
+    rates: Rates = A2_RATES
+
+    def with_rates(self, **changes: Any) -> "Chip":
+        """A copy for a what-if: `chip.with_rates(hbm_gb_per_s=3000)`."""
+        return replace(self, rates=replace(self.rates, **changes))
 
     @cached_property
     def buffer_bytes(self) -> tuple[int, ...]:
@@ -47,7 +55,9 @@ _950 = Chip(
     l0c_bytes=256 * KIB,
     bias_bytes=4 * KIB,
     fixpipe_bytes=16 * KIB,
+    rates=A5_RATES,
 )
+_B4 = replace(_B3, name="910B4", clock_mhz=1500, l2_bytes=96 * KIB**2)
 
 CHIPS = {
     "a2": _B1,
@@ -56,7 +66,7 @@ CHIPS = {
     "910B1": _B1,
     "910B2": replace(_B1, name="910B2", clock_mhz=1800),
     "910B3": _B3,
-    "910B4": replace(_B3, name="910B4", clock_mhz=1500, l2_bytes=96 * KIB**2),
+    "910B4": _B4.with_rates(hbm_gb_per_s=A2_RATES.hbm_gb_per_s / 2),
     "950": _950,
 }
 
