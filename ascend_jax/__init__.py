@@ -15,3 +15,8 @@ from ascend_jax.machine import CoreState as CoreState
 from ascend_jax.timing import Timeline as Timeline
 from ascend_jax.timing import estimate as estimate
 from ascend_jax.tuning import tune as tune
+
+# isort: split
+# Last, because the ready kernels are written with the names above.
+from ascend_jax import kernels as kernels
+from ascend_jax.kernels.broadcast import *

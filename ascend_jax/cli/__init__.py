@@ -4,7 +4,6 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 import jax
 from platformdirs import user_cache_dir
@@ -53,7 +52,6 @@ def _top_parser() -> Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="`ascend-jax COMMAND -h` tells more")
-    parser.add_argument("--version", action="version", version=version("ascend-jax"))
     return parser
 
 

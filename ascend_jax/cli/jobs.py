@@ -7,7 +7,7 @@ import importlib.util
 import os
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from ascend_jax.cli.failures import USER_MODULE
 from ascend_jax.dtypes import as_dtype
 from ascend_jax.isa.program import Program
 from ascend_jax.kernels import ReadyKernel
+from ascend_jax.lang.jit import Kernel
 
 _SHAPE = re.compile(r"(\w+)\[([\d, ]*)\]")
 _KEYWORD = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -38,7 +39,7 @@ class Job:
 
     @property
     def is_jit(self) -> bool:
-        return hasattr(self.kernel, "__getitem__")
+        return isinstance(self.kernel, Kernel)
 
     def programs(self, **overrides: Any) -> list[Program]:
         """What the job launches. `overrides` replace keywords, `blocks` among them."""
@@ -50,17 +51,27 @@ class Job:
         return function.programs(*self.args, **kwargs)
 
     def run(self, **overrides: Any) -> Any:
-        """Runs the job, with zeros for the arrays that were given as shapes."""
-        function, kwargs = self._bound(overrides)
-        return function(*map(_filled, self.args), **{name: _filled(value) for name, value in kwargs.items()})
+        job = self.filled()
+        function, kwargs = job._bound(overrides)
+        return function(*job.args, **kwargs)
+
+    def filled(self) -> "Job":
+        """With zeros for shapes. A launch gets read-only arrays, so that what it writes comes back as new ones."""
+
+        def fill(value: Any) -> Any:
+            if isinstance(value, jax.ShapeDtypeStruct):
+                value = np.zeros(value.shape, value.dtype)
+            if isinstance(value, np.ndarray) and self.is_jit:
+                value.flags.writeable = False
+            return value
+
+        return replace(
+            self, args=[*map(fill, self.args)], kwargs=dict(zip(self.kwargs, map(fill, self.kwargs.values())))
+        )
 
     def _bound(self, overrides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         kwargs = self.kwargs | ({} if self.blocks is None else {"blocks": self.blocks}) | overrides
         return (self.kernel[kwargs.pop("blocks", 1)] if self.is_jit else self.kernel), kwargs
-
-
-def _filled(value: Any) -> Any:
-    return np.zeros(value.shape, value.dtype) if isinstance(value, jax.ShapeDtypeStruct) else value
 
 
 def add_job_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,13 +88,17 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_job(options: argparse.Namespace) -> Job:
     kernel, args, kwargs = load_kernel(options.kernel), [], {}
-    for text in options.arguments:
-        keyword = None if os.path.isfile(text) else _KEYWORD.fullmatch(text)
-        if keyword:
-            kwargs[keyword[1]] = parse_value(keyword[2])
+    for name, text in map(split_keyword, options.arguments):
+        if name:
+            kwargs[name] = parse_value(text)
         else:
             args.append(parse_value(text))
     return Job(options.kernel, kernel, args, kwargs, options.blocks)
+
+
+def split_keyword(text: str) -> tuple[str | None, str]:
+    keyword = None if os.path.isfile(text) else _KEYWORD.fullmatch(text)
+    return (keyword[1], keyword[2]) if keyword else (None, text)
 
 
 def ready_kernels() -> dict[str, ReadyKernel]:

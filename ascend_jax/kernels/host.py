@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from functools import update_wrapper
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ import numpy as np
 from ascend_jax.arch import current_chip
 from ascend_jax.dtypes import DataType, as_dtype, bfloat16, float16, float32
 from ascend_jax.isa.program import Program
+from ascend_jax.lang.fingerprint import fingerprint
 from ascend_jax.layout.moving import as_array
 
 # A parameter with one of these annotations takes an array. Every other one is a compile-time option.
@@ -31,6 +32,7 @@ class ReadyKernel:
     """A function of arrays that launches kernels. As a decorator: `@ReadyKernel`."""
 
     __name__: str
+    __wrapped__: Callable[..., Any]  # for one ready kernel to call another
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
@@ -42,19 +44,28 @@ class ReadyKernel:
             for kind, convert in ((Array, _as_data), (Indices, _as_indices))
             if kind in (hints.get(name), *get_args(hints.get(name)))
         }
+        self.space: Mapping[str, Sequence[Any]] = {}  # the tilings that `asc.tune` tries by default
+        self._check_values: Callable[..., None] | None = None
 
-        def call(chip: Any, options: Any, arrays: dict[str, Any]) -> Any:  # the chip is here to key the cache
+        def call(key: Any, options: Any, arrays: dict[str, Any]) -> Any:
             return function(**arrays, **dict(options))
 
         call.__name__ = function.__name__
-        self._function, self._jitted = function, jax.jit(call, static_argnums=(0, 1))
+        self._jitted = jax.jit(call, static_argnums=(0, 1))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         options, arrays = self._bind(args, kwargs)
-        result = self._jitted(current_chip(), options, arrays)
+        if self._check_values:
+            self._check_values(**arrays, **dict(options))
+        contents = tuple(fingerprint(value) for _, value in options if type(value) is not int)
+        result = self._jitted((current_chip(), contents), options, arrays)
         if any(isinstance(array, np.ndarray) for array in arrays.values()):
             jax.block_until_ready(result)  # JAX may read NumPy memory in place, and the caller is free to change it
         return result
+
+    def checked_by(self, check: Callable[..., None]) -> None:
+        """A decorator for a function that sees every call's arguments, values and all, before the compiled code."""
+        self._check_values = check
 
     def programs(self, *args: Any, **kwargs: Any) -> list[Program]:
         """The program of each launch that the call would make. Takes arrays or `jax.ShapeDtypeStruct`s."""
@@ -62,7 +73,7 @@ class ReadyKernel:
         programs: list[Program] = []
         token = _collected.set(programs)
         try:
-            jax.eval_shape(lambda arrays: self._function(**arrays, **dict(options)), arrays)
+            jax.eval_shape(lambda arrays: self.__wrapped__(**arrays, **dict(options)), arrays)
         finally:
             _collected.reset(token)
         return programs
@@ -158,3 +169,23 @@ def positive(name: str, value: Any, multiple_of: int = 1) -> int:
     kind = "integer" if multiple_of == 1 else f"multiple of {multiple_of}"
     require(count > 0 and count % multiple_of == 0, f"{name} must be a positive {kind}, not {value!r}")
     return count
+
+
+def as_movable(x: jax.Array) -> jax.Array:
+    """For a kernel that only moves data: one-byte types, such as bool and float8, as bytes that any chip takes."""
+    return x.view(np.uint8) if x.dtype.itemsize == 1 else x
+
+
+def fenced_indices(indices: jax.Array, count: int) -> jax.Array:
+    """Brings an index that is out of range to just outside it, where its address cannot wrap back in."""
+    return indices.clip(-1, count)
+
+
+def require_indices(name: str, indices: Any, count: int) -> None:
+    """Names a bad index if the values are known. If they are traced, the launch finds it when it runs."""
+    if isinstance(indices, jax.core.Tracer) or not indices.size:
+        return
+    values = np.asarray(indices)
+    low, high = values.min(), values.max()
+    if low < 0 or high >= count:
+        raise IndexError(f"{name} must be 0 to {count - 1}, but holds {low if low < 0 else high}")

@@ -1,0 +1,106 @@
+"""Tiling for kernels that work along rows: several whole rows to a tile or, if one is too long, a row in segments."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import ascend_jax as asc
+from ascend_jax.kernels.host import positive
+from ascend_jax.kernels.matrices import Matrix, per_row, reduction_size
+from ascend_jax.kernels.rows import scratch_size
+from ascend_jax.kernels.streams import BLOCK_CHOICES, LEAST_TILE, Reader, Window, local_tensor, my_share
+from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans, tile_size, usable_ub
+
+ROW_SPACE = {"tile_rows": (1, 2, 4, 8, 16, 32, 64, 128), "blocks": BLOCK_CHOICES}
+
+_RESERVED_BYTES = 4096  # for the totals of a long row, and for rounding
+_STRIP = 64  # float32 lanes in a repeat
+
+
+class RowTiling(NamedTuple):
+    rows: int
+    cols: int
+    tile_rows: int
+    tile_cols: int
+
+    @staticmethod
+    def plan(
+        rows: int,
+        cols: int,
+        element_bytes: int,
+        column_bytes: int = 0,
+        tile_rows: int | None = None,
+        tile_cols: int | None = None,
+    ) -> RowTiling:
+        """For a kernel that takes `element_bytes` of UB for each element of a tile, and `column_bytes` a column."""
+        room = usable_ub() - _RESERVED_BYTES
+        longest = round_down(room // (element_bytes + column_bytes + 1), 8 * _STRIP)
+        if tile_cols is not None:
+            longest = positive("tile_cols", tile_cols, BLOCK_BYTES)
+        asked = None if tile_rows is None else positive("tile_rows", tile_rows)
+        if cols > longest:
+            return RowTiling(rows, cols, 1, longest)
+        pitch = round_up(max(cols, 1), BLOCK_BYTES)
+        most = (room - pitch * column_bytes) // (pitch * element_bytes + scratch_size(8, cols) // 2)
+        return RowTiling(rows, cols, asked or tile_size(rows, most, ceil_div(LEAST_TILE, pitch)), max(cols, 1))
+
+    @property
+    def is_segmented(self) -> bool:
+        return self.cols > self.tile_cols
+
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.rows, self.tile_rows) if self.cols else 0
+
+    @property
+    def pitch(self) -> int:
+        """Room for a row of a tile, whatever its type."""
+        return round_up(self.tile_cols, BLOCK_BYTES)
+
+    @property
+    def size(self) -> int:
+        return self.tile_rows * self.pitch
+
+    def my_bands(self) -> Iterator[list[Window]]:
+        """This core's bands of rows, each as its tiles from left to right."""
+        for band in my_share(self.bands):
+            first = band * self.tile_rows
+            rows = min(self.tile_rows, self.rows - first)
+            yield [Window(first * self.cols + at, n, rows, self.cols) for at, n in spans(self.cols, self.tile_cols)]
+
+    def my_tiles(self) -> Iterator[Window]:
+        return itertools.chain.from_iterable(self.my_bands())
+
+
+class RowTotal:
+    """The sum or the maximum of a row that arrives in segments. `reduce` is `row_sums` or `row_maxima`."""
+
+    def __init__(self, pipe: asc.TPipe, reduce: Callable[..., None], tile_cols: int) -> None:
+        self._reduce, self._count = reduce, 0
+        self._parts, self._value, self._blocks = (local_tensor(pipe, _STRIP) for _ in range(3))
+        self._scratch = local_tensor(pipe, reduction_size(1, tile_cols))
+
+    def add(self, segment: Matrix) -> None:
+        if self._count == _STRIP:
+            self.finish()
+            self._parts, self._value, self._count = self._value, self._parts, 1
+        self._reduce(self._parts[self._count :], segment, self._scratch)
+        self._count += 1
+
+    def of(self, source: Reader, segments: list[Window]) -> asc.LocalTensor:
+        for window in segments:
+            with source.read(window) as tile:
+                self.add(tile)
+        return self.finish()
+
+    def finish(self) -> asc.LocalTensor:
+        """The total, as the first element of a tensor. The next `add` starts a new row."""
+        self._reduce(self._value, Matrix.packed(self._parts, 1, self._count), self._scratch)
+        self._count = 0
+        return self._value
+
+    def spread(self, like: Matrix) -> Matrix:
+        """That first element, as it now stands, in the shape of a segment."""
+        return per_row(self._value, like, self._blocks)
