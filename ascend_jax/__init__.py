@@ -1,5 +1,6 @@
 """An emulator of Huawei Ascend AI cores on JAX."""
 
+from ascend_jax import debug as debug
 from ascend_jax import layout as layout
 from ascend_jax.arch import *
 from ascend_jax.check import check as check
@@ -10,6 +11,7 @@ from ascend_jax.errors import KernelWarning as KernelWarning
 from ascend_jax.isa.program import Program as Program
 from ascend_jax.lang.basic import *
 from ascend_jax.lang.cube import *
+from ascend_jax.lang.printing import *
 from ascend_jax.lang.vector import *
 from ascend_jax.machine import CoreState as CoreState
 from ascend_jax.timing import Timeline as Timeline

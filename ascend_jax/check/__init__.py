@@ -5,8 +5,11 @@ from typing import get_args
 
 from ascend_jax.check import deadlock, flags
 from ascend_jax.check.analysis import Analysis
+from ascend_jax.check.hints import hints
+from ascend_jax.check.overlap import overlaps
 from ascend_jax.check.races import races
 from ascend_jax.check.state import modes_left_on
+from ascend_jax.check.uninitialised import uninitialised
 from ascend_jax.check.unit_flags import unit_flags
 from ascend_jax.errors import Finding, Severity
 from ascend_jax.isa.program import Program
@@ -23,19 +26,21 @@ def check(program: Program) -> list[Finding]:
     if not isinstance(program, Program):
         raise TypeError(f"check takes a program, as from kernel[blocks].trace(...), not {type(program).__name__}")
     if check not in program.analyses:
-        findings = [*program.findings, *_analyse(program)]
+        findings = [*program.findings, *(modes_left_on(program) if program.complete else ())]
+        if len(program):
+            analysis = Analysis(program)
+            findings += _faults(analysis)
+            # In a broken kernel, a flag that orders nothing is more likely misplaced than spare.
+            if not any(finding.severity == "error" for finding in findings):
+                findings += hints(analysis)
         program.analyses[check] = sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
     return list(program.analyses[check])
 
 
-def _analyse(program: Program) -> Iterator[Finding]:
-    if program.complete:
-        yield from modes_left_on(program)
-    if not len(program):
-        return
-    analysis = Analysis(program)
+def _faults(analysis: Analysis) -> Iterator[Finding]:
     yield from races(analysis)
-    if not program.complete:
+    yield from overlaps(analysis)
+    if not analysis.program.complete:
         return
     yield from deadlock.deadlocks(analysis)
     yield from deadlock.oversubscription(analysis)
@@ -45,3 +50,4 @@ def _analyse(program: Program) -> Iterator[Finding]:
     if not analysis.order.stuck:
         yield from flags.left_set(analysis)
         yield from unit_flags(analysis)
+        yield from uninitialised(analysis)

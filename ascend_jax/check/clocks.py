@@ -1,8 +1,8 @@
 """Happens-before, as vector clocks.
 
-A clock holds an instruction number for each pipe of a core: all of that pipe's work below it has finished. A pipe's clock
-changes only at a wait or a barrier, so only those are visited. What the scalar pipe has waited for holds back all later
-issue, so an instruction starts with the later of two clocks: its own pipe's and the scalar pipe's.
+A clock holds an instruction number for each pipe of a core: all of that pipe's work below it has finished. A pipe's
+clock changes only at a wait or a barrier, so only those are visited. What the scalar pipe has waited for holds back all
+later issue, so an instruction starts with the later of two clocks: its own pipe's and the scalar pipe's.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ascend_jax.arch import Pipe
-from ascend_jax.check.table import Table, starts_of
+from ascend_jax.check.table import Table, connected, starts_of
 from ascend_jax.isa.op import Action
 
 PIPES = len(Pipe)
@@ -35,19 +35,10 @@ def _join_remote(a: Any, b: Any) -> Any:
 
 def _linked_cores(table: Table, releases: Mapping[int, Sequence[int]]) -> np.ndarray:
     """A label for each core, the same for cores that cross-core flags connect."""
-    parent = list(range(len(table.base) - 1))
-
-    def root(core: int) -> int:
-        while parent[core] != core:
-            parent[core] = core = parent[parent[core]]
-        return core
-
-    seen = set()
-    for wait, sets in releases.items():
-        for sender in sets[:1] if sets[0] in seen else sets:
-            parent[root(int(table.core[sender]))] = root(int(table.core[wait]))
-        seen.add(sets[0])
-    return np.array([root(core) for core in range(len(parent))], np.int64)
+    signals = {sets[0]: sets for sets in releases.values()}
+    links = [(wait, sets[0]) for wait, sets in releases.items()]
+    links += [(first, sender) for first, sets in signals.items() for sender in sets[1:]]
+    return connected(len(table.base) - 1, set(map(tuple, table.core[np.array(links, np.int64)].tolist())))
 
 
 class _Walk:

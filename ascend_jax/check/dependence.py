@@ -1,7 +1,7 @@
 """Which instructions touch the same bytes, one of them writing.
 
-Uses of the same bytes, on the same pipe and in the same way, form a *group*; a loop's passes all fall into a few. Overlap
-is worked out between groups, once. A pipe starts its work in order, so of all pairs from two groups only those that are
+Uses of the same bytes, on the same pipe and in the same way, form a *group*; a loop's passes all fall into a few.
+Overlap is worked out between groups, once. A pipe starts its work in order, so of all pairs from two groups only
 neighbours in time need ordering: the rest follow. That keeps the pairs about as few as the instructions.
 """
 

@@ -10,7 +10,7 @@ import numpy as np
 from ascend_jax.arch import Buffer, Pipe, Unit
 from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.uses import CACHE_LINE, Use, shared_bytes
-from ascend_jax.check.wording import byte_ranges, event_name, finding, flag_name, mention, once_each
+from ascend_jax.check.wording import byte_ranges, event_name, finding, flag_name, mention, once_each, tensor_name
 from ascend_jax.errors import Finding, Location
 from ascend_jax.isa.op import Action, Op
 
@@ -74,22 +74,14 @@ def _race(analysis: Analysis, first: int, second: int, count: int) -> Finding:
         for number in (earlier, later)
     )
     kinds = uses.kind[[first, second]]
-    where = f"{byte_ranges(shared_bytes(uses.runs(first), uses.runs(second)))} of {_tensor(analysis, first)}"
+    tensor = tensor_name(analysis, earlier, uses.operand[first])
+    where = f"{byte_ranges(shared_bytes(uses.runs(first), uses.runs(second)))} of {tensor}"
     clash = f"{other} {_VERBS[kinds[1]]} {where}, which {one} {_VERBS[kinds[0]]}, and nothing orders the two"
     if not same_core:
         return finding(analysis, "race", f"{clash}. {_cross_core_mend(kinds)}", (earlier, later), count)
     notes, more = _near_misses(analysis, earlier, later)
     message = f"on {analysis.core(later)}, {clash}. {notes}Mend: {_mend(analysis, earlier, later)}"
     return finding(analysis, "race", message, (earlier, later, *more), count)
-
-
-def _tensor(analysis: Analysis, row: int) -> str:
-    uses = analysis.uses
-    space, _, region = analysis.table.instructions[uses.instruction[row]].places[uses.operand[row]]
-    name = analysis.program.space_name(space)
-    if space >= Buffer.GM:
-        return f"{name}, counted from a run-time offset" if uses.indirect[row] else name
-    return f"{name} ({region.name}" + (f" from line {Location.of(region.site).line})" if region.site else ")")
 
 
 def _cross_core_mend(kinds: np.ndarray) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -22,6 +22,21 @@ def spans(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def starts_of(counts: Any) -> np.ndarray:
     """Where consecutive groups of these sizes start, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def connected(count: int, links: Iterable[tuple[int, int]]) -> np.ndarray:
+    """A label for each of `count` things, the same for those that `links` connect."""
+    parent = list(range(count))
+
+    def root(node: int) -> int:
+        while parent[node] != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    for one, other in links:
+        parent[root(one)] = root(other)
+    return np.array([root(node) for node in range(count)], np.int64)
 
 
 class Table:

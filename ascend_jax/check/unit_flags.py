@@ -53,7 +53,7 @@ def _first_fault(analysis: Analysis, numbers: Iterator[int]) -> Fault | None:
 
 def unit_flags(analysis: Analysis) -> Iterator[Finding]:
     flagged = analysis.table.where(lambda op: op.facts.get("unit_flag"))
-    by_core = groupby(flagged, analysis.table.core.tolist().__getitem__ if flagged else None)
+    by_core = groupby(flagged, analysis.core)
     faults = [found for _, numbers in by_core if (found := _first_fault(analysis, numbers))]
     for (kind, number, holder), count in once_each(faults, lambda found: analysis.location(found[1])):
         if holder is not None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from ascend_jax.arch import Pipe
+from ascend_jax.arch import Buffer, Pipe
 from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.uses import Runs
-from ascend_jax.errors import Finding, Kind, Severity
+from ascend_jax.errors import Finding, Kind, Location, Severity
 from ascend_jax.isa.op import Sync
 from ascend_jax.isa.sync import POLLED
 
@@ -58,3 +58,12 @@ def byte_ranges(runs: Runs) -> str:
     starts, ends = runs
     whole = f"bytes {starts[0]}..{ends[-1]}"
     return whole if len(starts) == 1 else f"{int((ends - starts).sum())} of {whole} (first {starts[0]}..{ends[0]})"
+
+
+def tensor_name(analysis: Analysis, number: int, operand: int) -> str:
+    op, places, _ = analysis.table.instructions[number]
+    space, _, region = places[operand]
+    name = analysis.program.space_name(space)
+    if space >= Buffer.GM:
+        return f"{name} (counted from a run-time offset)" if op.indirect and op.indirect.operand == operand else name
+    return f"{name} ({region.name}" + (f" from line {Location.of(region.site).line})" if region.site else ")")
