@@ -11,7 +11,9 @@ class Registers(NamedTuple):
     # Vector unit
     mask: int = ALL_LANES  # in counter mode, an element count
     mask_counter: bool = False
-    saturate: bool = False
+    saturate: bool = False  # float16 and bfloat16 results
+    saturate_integers: bool = False
+    saturate_casts: bool = True  # casts to integers
     deq_scale: Any = None
     # Movement
     atomic: tuple[str, DataType] | None = None  # "add", "max" or "min"

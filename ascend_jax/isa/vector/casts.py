@@ -6,11 +6,11 @@ import numpy as np
 from jax import Array
 
 from ascend_jax import numerics
-from ascend_jax.dtypes import DataType, float32, int4, uint8
+from ascend_jax.dtypes import DataType, float32, float64, int4, int64, uint8
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import Assign, Maths, Op
-from ascend_jax.isa.vector.arithmetic import Exact, maths_of, saturating
-from ascend_jax.isa.vector.elementwise import require_moving_blocks
+from ascend_jax.isa.vector.arithmetic import Exact, maths_of
+from ascend_jax.isa.vector.elementwise import overlap_rule
 from ascend_jax.isa.vector.formulas import dequantise
 from ascend_jax.isa.vector.lanes import Lanes, Strides, Walk, strides_of
 from ascend_jax.isa.vector.support import CHIP_NAMES, FLOATS, Types
@@ -66,7 +66,11 @@ MODES = {
 
 
 def _convert(x: Array, src: DataType, dst: DataType, mode: str, saturate: bool) -> Array:
-    result = numerics.cast(numerics.unpack_int4(x) if src is int4 else x, src, dst, mode, saturate)
+    x = numerics.unpack_int4(x) if src is int4 else x
+    if dst.is_int() and dst is not int64 and not saturate:
+        result = numerics.from_bits(numerics.cast(x, src, int64, mode)[..., 0], np.int8 if dst is int4 else dst.numpy)
+    else:
+        result = numerics.cast(x, src, dst, mode, saturate)
     return numerics.pack_int4(result) if dst is int4 else result
 
 
@@ -101,19 +105,21 @@ def _in_pairs(walk: Walk, operand: Operand, strides: Strides | None) -> Access:
 
 
 def cast(arch: str, dst: Operand, src: Operand, mode: str, lanes: Lanes, params: Any, saturate: bool) -> Op | None:
+    """`saturate` is the flag for the kind of destination: floats overflow without it, and integers wrap."""
     _require_legal(arch, src.dtype, dst.dtype, mode)
     walk, (to, source) = Walk(lanes, dst, src), strides_of(params, 2)
     if not walk.repeats:
         return None
-    require_moving_blocks("cast", walk, dst, to)
-    fields = src.dtype, dst.dtype, "RINT" if mode == "NONE" else mode, saturating(saturate, dst.dtype)
+    fields = src.dtype, dst.dtype, "RINT" if mode == "NONE" else mode, saturate and dst.dtype not in (float32, float64)
+    overlap = overlap_rule(dst, src)
     if int4 in fields:
         if (walk.enabled[:, ::2] != walk.enabled[:, 1::2]).any():
             raise fault("range", "a cast to or from int4 works on pairs: its count must be even, its mask bits paired")
         pairs = _in_pairs(walk, dst, to), _in_pairs(walk, src, source)
-        return walk.op("cast", [Assign(*pairs, maths=_CONVERT_PACKED, params=fields, item_axes=1)])
+        return walk.op("cast", [Assign(*pairs, maths=_CONVERT_PACKED, params=fields, item_axes=1)], overlap)
     maths = _CONVERT_PACKED if 64 in (src.dtype.bitwidth, dst.dtype.bitwidth) else _CONVERT
-    return walk.op("cast", [Assign(walk.each(dst, to), walk.each(src, source), maths=maths, params=fields)])
+    assign = Assign(walk.results("cast", dst, to), walk.each(src, source), maths=maths, params=fields)
+    return walk.op("cast", [assign], overlap)
 
 
 def cast_scaled(
@@ -123,9 +129,8 @@ def cast_scaled(
     walk, (to, source) = Walk(lanes, dst, src), strides_of(params, 2)
     if not walk.repeats:
         return None
-    require_moving_blocks("cast", walk, dst, to)
-    accesses = walk.each(dst, to), walk.each(src, source), walk.scalar(scale)
-    return walk.op("cast", [Assign(*accesses, maths=_DEQUANTISE, params=(Exact(dst.dtype, saturate),))])
+    accesses = walk.results("cast", dst, to), walk.each(src, source), walk.scalar(scale)
+    return walk.op("cast", [Assign(*accesses, maths=_DEQUANTISE, params=(Exact(dst.dtype, saturate),))], "ahead")
 
 
 def truncate(arch: str, dst: Operand, src: Operand, mode: str, lanes: Lanes) -> Op | None:

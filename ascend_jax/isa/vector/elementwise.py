@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ascend_jax.arch import Buffer
+from ascend_jax import numerics
 from ascend_jax.dtypes import uint16
-from ascend_jax.errors import fault
 from ascend_jax.isa.op import Assign, Maths, Op
-from ascend_jax.isa.vector.arithmetic import Exact, saturating
-from ascend_jax.isa.vector.formulas import FORMULAS, SHIFT_LEFT_KEEPING_SIGN, SHIFT_RIGHT_ROUNDING
-from ascend_jax.isa.vector.lanes import Strides, Walk, strides_of
-from ascend_jax.isa.vector.support import require_same_type
+from ascend_jax.isa.scalar import WIDE
+from ascend_jax.isa.vector.arithmetic import Exact, arithmetic_for, widened
+from ascend_jax.isa.vector.formulas import FORMULAS, SHIFT_RIGHT_ROUNDING
+from ascend_jax.isa.vector.lanes import Lanes, Strides, Walk, strides_of
+from ascend_jax.isa.vector.support import SIGNED, Types, require_same_type, require_type
 from ascend_jax.layout.access import Operand
 
 # The instructions whose repeats may read, through src1, what earlier ones wrote.
@@ -33,41 +33,53 @@ class Variant(NamedTuple):
 
 
 def elementwise(arch: str, dst: Operand, *rest: Any) -> Op | None:
-    """The sources; then a `Variant`, the `Lanes`, the repeat parameters and the saturation flag."""
-    *srcs, variant, lanes, params, saturate = rest
+    """The sources; then a `Variant`, the `Lanes`, the repeat parameters, and the float and integer saturation flags."""
+    *srcs, variant, lanes, params, saturate, saturate_integers = rest
     name, formula = variant.name, FORMULAS[variant.name]
     if arch == "a2" and name in ("bitwise_and", "bitwise_or") and lanes.count_form and dst.dtype.name.endswith("int32"):
         require_same_type(name, dst, *srcs)
         dst, *srcs = (operand.as_type(uint16) for operand in (dst, *srcs))
-    tensors = [operand for operand in (dst, *srcs) if not 0 < operand.index == variant.scalar]
+    tensors = [dst, *(src for src in srcs if src.index != variant.scalar)]
+    if name.startswith("shift") and not variant.scalar:
+        require_type(name, "shifts", srcs[1], f"int{dst.dtype.bitwidth}")
     formula.types.require(name, arch, lanes, *(tensors[:2] if name.startswith("shift") else tensors))
     walk, strides = Walk(lanes, *tensors), dict(zip(tensors, strides_of(params, len(tensors))))
     if not walk.repeats:
         return None
-    require_moving_blocks(name, walk, dst, strides[dst])
-    maths = _maths_for(arch, variant, dst)
-    flushes = formula.flushes and arch == "a5" and dst.dtype.is_float() and not variant.keeps_subnormals
-    exact = Exact(dst.dtype, saturating(saturate, dst.dtype, tensors[1].dtype), flushes)
-    alignment = {src.index: src.dtype.sizeof() for src in srcs if src not in strides and src.buffer == Buffer.UB}
+    source, results = tensors[1].dtype, walk.results(name, dst, strides[dst])
+    maths = SHIFT_RIGHT_ROUNDING if variant.rounds and dst.dtype.name in SIGNED.split() else formula.maths
+    flush = formula.flushes and arch == "a5" and not variant.keeps_subnormals
+    exact = arithmetic_for(dst.dtype, source, saturate, saturate_integers, flush)
+    alignment = {src.index: src.dtype.sizeof() for src in srcs if src not in strides}
     srcs += [dst] * formula.reads_dst
-    stands_still = params is not None and params.dst_rep_stride == 0 and walk.repeats > 1
-    if stands_still and (variant.carried or formula.reads_dst):
-        return walk.op(name, _in_order(walk, dst, srcs, strides, _folded(maths, exact)), "accumulate")
+    if params and params.dst_rep_stride == 0 and walk.repeats > 1 and (variant.carried or formula.reads_dst):
+        assigns = _in_order(walk, dst, srcs, strides, _folded(maths, exact))
+        return walk.op(name, assigns, "accumulate", alignment=alignment)
     reads = [walk.each(src, strides[src]) if src in strides else walk.scalar(src) for src in srcs]
-    assign = Assign(walk.each(dst, strides[dst]), *reads, maths=maths, params=(exact,))
-    widens = formula.reads_dst and dst.dtype is not srcs[0].dtype
-    return walk.op(name, [assign], "none" if widens else "exact", alignment=alignment)
+    overlap = "none" if formula.reads_dst and dst.dtype is not source else overlap_rule(dst, tensors[1])
+    return walk.op(name, [Assign(results, *reads, maths=maths, params=(exact,))], overlap, alignment=alignment)
 
 
-def _maths_for(arch: str, variant: Variant, dst: Operand) -> Maths:
-    if variant.name == "shift_left" and dst.dtype.is_signed() and arch == "a2":
-        return SHIFT_LEFT_KEEPING_SIGN
-    return SHIFT_RIGHT_ROUNDING if variant.rounds and dst.dtype.is_signed() else FORMULAS[variant.name].maths
+def overlap_rule(dst: Operand, src: Operand) -> str:
+    """A narrower result may overwrite its source as it goes."""
+    return "ahead" if dst.dtype.bitwidth < src.dtype.bitwidth else "exact"
 
 
-def require_moving_blocks(name: str, walk: Walk, dst: Operand, strides: Strides | None) -> None:
-    if strides and strides[0] == 0 and walk.enabled[0, 256 // dst.dtype.bitwidth :].any():
-        raise fault("range", f"{name} with a destination block stride of 0 is undefined: its blocks share one address")
+def _high_word(a: Array, b: Array) -> Array:
+    return numerics.from_bits(WIDE["mul"].exact(widened(a), widened(b))[..., 1], a.dtype)
+
+
+_LOW_WORD, _HIGH_WORD = Maths(numerics.mul), Maths(_high_word)
+
+
+def long_multiply(arch: str, low: Operand, high: Operand, a: Operand, b: Operand, lanes: Lanes) -> Op | None:
+    Types("", "int32 uint32").require("mull", arch, lanes, low, high, a, b)
+    walk = Walk(lanes, a)
+    if not walk.repeats:
+        return None
+    factors = walk.each(a), walk.each(b)
+    halves = ((low, _LOW_WORD), (high, _HIGH_WORD))
+    return walk.op("mull", [Assign(walk.each(dst), *factors, maths=maths) for dst, maths in halves])
 
 
 def _in_order(

@@ -10,7 +10,7 @@ from ascend_jax import numerics
 from ascend_jax.dtypes import float32, int32
 from ascend_jax.isa.op import Maths
 from ascend_jax.isa.vector.arithmetic import maths_of
-from ascend_jax.isa.vector.support import BYTES, FLOATS, SIGNED, UNSIGNED, Types
+from ascend_jax.isa.vector.support import BYTES, FLOATS, LONGS, SIGNED, UNSIGNED, Types
 
 
 class Formula(NamedTuple):
@@ -26,10 +26,10 @@ def _leaky_relu(m: Any, x: Array, slope: Array) -> Array:
 
 def _then_convert(step: str, relu: bool = False) -> Callable[..., Array]:
     def formula(m: Any, a: Array, b: Array) -> Array:
-        if jnp.issubdtype(a.dtype, jnp.integer):
+        if a.dtype == jnp.int16:
             a, b = m.convert(a, int32), m.convert(b, int32)
         result = getattr(m, step)(a, b)
-        return m.convert(m.relu(result) if relu else result)
+        return m.convert_clamped(m.relu(result) if relu else result)
 
     return formula
 
@@ -39,21 +39,8 @@ def dequantise(m: Any, x: Array, scale: Array) -> Array:
     return m.convert(m.mul(m.convert(x, float32), m.convert(scale, float32)))
 
 
-def _shift_left(m: Any, x: Array, amount: Array) -> Array:
-    return x << amount.astype(x.dtype)
-
-
-def _shift_left_keeping_sign(m: Any, x: Array, amount: Array) -> Array:
-    limits = jnp.iinfo(x.dtype)
-    return _shift_left(m, x, amount) & jnp.array(limits.max, x.dtype) | x & limits.min
-
-
-def _shift_right(m: Any, x: Array, amount: Array) -> Array:
-    return x >> amount.astype(x.dtype)
-
-
 def _shift_right_rounding(m: Any, x: Array, amount: Array) -> Array:
-    return _shift_right(m, x, amount) + jnp.where(amount > 0, _shift_right(m, x, amount - 1) & 1, 0)
+    return m.shift_right(x, amount) + jnp.where(amount > 0, m.shift_right(x, amount - 1) & 1, 0)
 
 
 _ADD, _SUB = maths_of(lambda m, a, b: m.add(a, b)), maths_of(lambda m, a, b: m.sub(a, b))
@@ -63,69 +50,69 @@ _AND, _OR = maths_of(lambda m, a, b: a & b, smooth=False), maths_of(lambda m, a,
 _NOT = maths_of(lambda m, x: numerics.from_bits(~numerics.to_bits(x), x.dtype), smooth=False)
 _LEAKY_RELU = maths_of(_leaky_relu)
 _MUL_ADD_DST = maths_of(lambda m, a, b, dst: m.add(m.mul(m.convert(a), m.convert(b)), dst))
-_MUL_CAST = maths_of(_then_convert("mul"))
-SHIFT_LEFT_KEEPING_SIGN = maths_of(_shift_left_keeping_sign, smooth=False)
 SHIFT_RIGHT_ROUNDING = maths_of(_shift_right_rounding, smooth=False)
 
 _NUMBERS = f"{SIGNED} {FLOATS}"
+_ENDS = f"{BYTES} {LONGS}"  # the narrowest and the widest
+_FROM_INT64 = "int64>float32 int64>int32"
 _REAL = Types(FLOATS)
-_TENSORS = Types(_NUMBERS, f"{UNSIGNED} bfloat16", BYTES)
-_SCALARS = Types(_NUMBERS, "bfloat16", BYTES)
-_LOGIC = Types("int16 uint16", "int32 uint32", BYTES)
-_SHIFTS = Types(f"{SIGNED} {UNSIGNED}", "", BYTES)
-_WIDENING = Types(f"{FLOATS} float16>float32")
-_NARROWING = Types("float32>float16 float16>int8 int16>int8")
+_TENSORS = Types(_NUMBERS, f"{UNSIGNED} bfloat16", _ENDS)
+_SCALARS = Types(_NUMBERS, "bfloat16", _ENDS)
+_LOGIC = Types("int16 uint16", "int32 uint32", _ENDS)
+_SHIFTS = Types(f"{SIGNED} {UNSIGNED}", "", _ENDS)
+_WIDENING = Types(f"{FLOATS} float16>float32", "", LONGS)
+_NARROWING = Types("float32>float16 float16>int8 int16>int8", "", _FROM_INT64)
 
 FORMULAS = {
     "add": Formula(_ADD, _TENSORS),
     "sub": Formula(_SUB, _TENSORS),
-    "mul": Formula(_MUL, Types(_NUMBERS, f"{UNSIGNED} bfloat16")),
-    "div": Formula(_DIV, Types(FLOATS, f"{SIGNED} {UNSIGNED}"), flushes=True),
+    "mul": Formula(_MUL, Types(_NUMBERS, f"{UNSIGNED} bfloat16", LONGS)),
+    "div": Formula(_DIV, Types(FLOATS, f"{SIGNED} {UNSIGNED}", LONGS), flushes=True),
     "max": Formula(_MAX, _TENSORS),
     "min": Formula(_MIN, _TENSORS),
     "adds": Formula(_ADD, _SCALARS),
-    "subs": Formula(_SUB, Types("", f"{_NUMBERS} bfloat16")),
-    "muls": Formula(_MUL, Types(_NUMBERS, "bfloat16")),
-    "divs": Formula(_DIV, Types("", FLOATS), flushes=True),
+    "subs": Formula(_SUB, Types("", f"{_NUMBERS} bfloat16", LONGS)),
+    "muls": Formula(_MUL, Types(_NUMBERS, "bfloat16", LONGS)),
+    "divs": Formula(_DIV, Types("", FLOATS, LONGS), flushes=True),
     "maxs": Formula(_MAX, _SCALARS),
     "mins": Formula(_MIN, _SCALARS),
     "exp": Formula(maths_of(lambda m, x: m.exp(x)), _REAL, flushes=True),
     "ln": Formula(maths_of(lambda m, x: m.ln(x)), _REAL, flushes=True),
     "sqrt": Formula(maths_of(lambda m, x: m.sqrt(x)), _REAL, flushes=True),
     "rsqrt": Formula(maths_of(lambda m, x: m.rsqrt(x)), _REAL, flushes=True),
-    "reciprocal": Formula(maths_of(lambda m, x: m.reciprocal(x)), _REAL, flushes=True),
-    "abs": Formula(maths_of(lambda m, x: m.abs(x)), Types(FLOATS, SIGNED, "int8")),
-    "neg": Formula(maths_of(lambda m, x: m.negative(x)), Types("", "", f"int8 {_NUMBERS}")),
-    "relu": Formula(maths_of(lambda m, x: m.relu(x)), Types(f"int32 {FLOATS}")),
+    "reciprocal": Formula(maths_of(lambda m, x: m.reciprocal(x)), Types(FLOATS, "", LONGS), flushes=True),
+    "abs": Formula(maths_of(lambda m, x: m.abs(x)), Types(FLOATS, SIGNED, "int8 int64")),
+    "neg": Formula(maths_of(lambda m, x: m.negative(x)), Types("", "", f"int8 int64 {_NUMBERS}")),
+    "relu": Formula(maths_of(lambda m, x: m.relu(x)), Types(f"int32 {FLOATS}", "", "int64")),
     "leaky_relu": Formula(_LEAKY_RELU, _REAL),
     "prelu": Formula(_LEAKY_RELU, Types("", "", FLOATS)),
-    "bitwise_not": Formula(_NOT, Types("int16 uint16", f"int32 uint32 {FLOATS}", BYTES)),
+    "bitwise_not": Formula(_NOT, Types("int16 uint16", f"int32 uint32 {FLOATS}", _ENDS)),
     "bitwise_and": Formula(_AND, _LOGIC),
     "bitwise_or": Formula(_OR, _LOGIC),
-    "ands": Formula(_AND, Types("", "int16 uint16")),
-    "ors": Formula(_OR, Types("", "int16 uint16")),
-    "shift_left": Formula(maths_of(_shift_left, smooth=False), _SHIFTS),
-    "shift_right": Formula(maths_of(_shift_right, smooth=False), _SHIFTS),
-    "add_relu": Formula(maths_of(lambda m, a, b: m.relu(m.add(a, b))), Types(f"int16 {FLOATS}")),
-    "sub_relu": Formula(maths_of(lambda m, a, b: m.relu(m.sub(a, b))), Types(f"int16 {FLOATS}")),
+    "ands": Formula(_AND, Types("", "int16 uint16", LONGS)),
+    "ors": Formula(_OR, Types("", "int16 uint16", LONGS)),
+    "shift_left": Formula(maths_of(lambda m, x, n: m.shift_left(x, n), smooth=False), _SHIFTS),
+    "shift_right": Formula(maths_of(lambda m, x, n: m.shift_right(x, n), smooth=False), _SHIFTS),
+    "add_relu": Formula(maths_of(lambda m, a, b: m.relu(m.add(a, b))), Types(f"int16 {FLOATS}", "", LONGS)),
+    "sub_relu": Formula(maths_of(lambda m, a, b: m.relu(m.sub(a, b))), Types(f"int16 {FLOATS}", "", LONGS)),
     "abs_sub": Formula(maths_of(lambda m, a, b: m.abs(m.sub(a, b))), Types("", "", FLOATS)),
     "exp_sub": Formula(
         maths_of(lambda m, a, b: m.exp(m.sub(m.convert(a), m.convert(b)))),
-        Types("", "", "float32 float16>float32"),
+        Types("", "", f"{FLOATS} float16>float32"),
         flushes=True,
     ),
     "axpy": Formula(_MUL_ADD_DST, _WIDENING._replace(a5_adds="bfloat16"), reads_dst=True),
     "mul_add_dst": Formula(_MUL_ADD_DST, _WIDENING, reads_dst=True),
     "fused_mul_add": Formula(
-        maths_of(lambda m, a, b, dst: m.add(m.mul(a, dst), b)), Types(FLOATS, "bfloat16"), reads_dst=True
+        maths_of(lambda m, a, b, dst: m.add(m.mul(a, dst), b)), Types(FLOATS, "bfloat16", LONGS), reads_dst=True
     ),
     "fused_mul_add_relu": Formula(
-        maths_of(lambda m, a, b, dst: m.relu(m.add(m.mul(a, dst), b))), _REAL, reads_dst=True
+        maths_of(lambda m, a, b, dst: m.relu(m.add(m.mul(a, dst), b))), Types(FLOATS, "", LONGS), reads_dst=True
     ),
     "add_relu_cast": Formula(maths_of(_then_convert("add", relu=True)), _NARROWING),
     "sub_relu_cast": Formula(maths_of(_then_convert("sub", relu=True)), _NARROWING),
-    "mul_cast": Formula(_MUL_CAST, Types("float16>int8 float16>uint8")),
-    "muls_cast": Formula(_MUL_CAST, Types("", "", "float32>float16")),
+    "mul_cast": Formula(maths_of(_then_convert("mul")), Types("float16>int8 float16>uint8", "", _FROM_INT64)),
+    "muls_cast": Formula(maths_of(lambda m, a, b: m.convert(m.mul(a, b))), Types("", "", "float32>float16")),
     "add_deq_relu": Formula(
         maths_of(lambda m, a, b, scale: m.relu(dequantise(m, m.add(a, b), scale))), Types("int32>float16")
     ),

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.dtypes import uint8
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.program import POISON
 from ascend_jax.isa.registers import ALL_LANES
 from ascend_jax.layout.access import Access, Operand
 
@@ -64,8 +66,7 @@ class Walk:
         self.width = REPEAT_BLOCKS * min(map(per_block, operands))
         self.strides: dict[int, Strides] = {}  # of the operands walked so far
         if lanes.counter:
-            if not 0 <= lanes.mask <= MAX_COUNT:
-                raise _bad_count(lanes)
+            require_count(lanes.mask)
             self.repeats = -(-lanes.mask // self.width)
         else:
             require_range("repeat_times", lanes.repeats, 0, max_repeats)
@@ -97,6 +98,12 @@ class Walk:
         """An operand's enabled lanes."""
         return operand.table(*self.position(operand, strides, *self.coordinates))
 
+    def results(self, name: str, dst: Operand, strides: Strides | None) -> Access:
+        """`each`, for a destination."""
+        if strides and strides[0] == 0 and self.enabled[0, per_block(dst) :].any():
+            raise fault("range", f"{name} with a destination block stride of 0 is undefined: its blocks would collide")
+        return self.each(dst, strides)
+
     def scalar(self, operand: Operand) -> Access:
         """One element, once for each enabled lane."""
         return operand.table(*map(np.zeros_like, self.coordinates))
@@ -114,15 +121,31 @@ class Walk:
             "count_form": self.lanes.count_form,
             "sets_mask": self.lanes.sets_mask,
             "strides": tuple((index, *strides) for index, strides in sorted(self.strides.items())),
-            "walk": self,
+            "counter": self.lanes.counter,
         }
         return vector_op(name, assigns, self.repeats, overlap, **(facts | more))
 
 
-def _bad_count(lanes: Lanes) -> Exception:
-    if lanes.count_form or lanes.mask < 2**63:
-        return fault("bounds" if lanes.mask > 0 else "range", f"a count of {lanes.mask} elements cannot lie in UB")
-    return fault("state", "the mask is in counter mode but holds lane bits: set a count, or call set_mask_norm")
+def require_count(count: int) -> None:
+    if count >= 2**63:
+        raise fault("state", "the mask is in counter mode but holds lane bits: set a count, or call set_mask_norm")
+    if not 0 <= count <= MAX_COUNT:
+        raise fault("bounds" if count > 0 else "range", f"a count of {count} elements cannot lie in UB")
+
+
+def long_repeats(operand: Operand, repeats: int, count: int, strides: Strides) -> Access:
+    """[repeat, lane], for the instructions whose repeats have `count` lanes, in as many blocks as that takes."""
+    require_count(count * max(repeats, 1))
+    return operand.table(*position(operand, np.arange(repeats)[:, None], np.arange(count), strides, count))
+
+
+def fill(lanes: Access, value: Any) -> Assign:
+    return Assign(lanes, lanes.filled(np.zeros(lanes.shape, bool), value))
+
+
+def clobber(scratch: Operand, nbytes: int) -> list[Assign]:
+    """Leaves poison where a library routine keeps its intermediate results."""
+    return [fill(scratch.as_type(uint8).at((nbytes,)), POISON)] if nbytes else []
 
 
 def vector_op(

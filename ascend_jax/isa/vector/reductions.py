@@ -18,7 +18,9 @@ _EXTREMES = {"max": numerics.max_along, "min": numerics.min_along}
 
 # Each takes the lanes on a last axis, and an `Exact`.
 REDUCE = {
-    "sum": Maths(lambda x, m: numerics.tree_sum(x, m.saturates), lambda x, m: x.sum(-1)),
+    "sum": Maths(
+        lambda x, m: numerics.tree_sum(m.convert(x) if m.dtype.is_int() else x, m.saturates), lambda x, m: x.sum(-1)
+    ),
     "max": Maths(lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: x.max(-1)),
     "min": Maths(lambda x, m: m.finish(numerics.min_along(x)), lambda x, m: x.min(-1)),
 }
@@ -87,7 +89,8 @@ def reduce_repeats(
     parts: tuple[str, ...],
 ) -> Op | None:
     """`whole_reduce_*`. `parts` orders each repeat's results, of "VALUE" and "INDEX"."""
-    Types(FLOATS, f"{SIGNED} {UNSIGNED}").require(name, arch, lanes, dst, src)
+    integers = "int32 uint32 int16>int32 uint16>uint32" if name.endswith("sum") else f"{SIGNED} {UNSIGNED}"
+    Types(FLOATS, integers).require(name, arch, lanes, dst, src)
     _require_strides(dst_stride, strides)
     walk, kind = Walk(lanes, src), name[-3:]
     if not walk.repeats:

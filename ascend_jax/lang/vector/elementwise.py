@@ -1,17 +1,10 @@
 """Element-wise calls. Each ends in `count`, or in `mask, repeat_times, repeat_params`."""
 
-from collections.abc import Callable
-from typing import Any
-
-from ascend_jax.dtypes import DataType, float16
-from ascend_jax.errors import fault
-from ascend_jax.isa.op import require_range
-from ascend_jax.isa.vector.elementwise import ACCUMULATING, Variant, elementwise
-from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
-from ascend_jax.lang.scalar import Scalar, as_operand
-from ascend_jax.lang.tensor import LocalTensor, Tensor
-from ascend_jax.lang.vector.mask import Mask, call_form
-from ascend_jax.lang.vector.params import BinaryRepeatParams, UnaryRepeatParams
+from ascend_jax.isa.vector.elementwise import long_multiply
+from ascend_jax.lang.recorder import issue, recorder
+from ascend_jax.lang.tensor import LocalTensor
+from ascend_jax.lang.vector.mask import counted
+from ascend_jax.lang.vector.signatures import binary, shift, unary, with_scalar
 
 __all__ = [
     "abs",
@@ -41,6 +34,7 @@ __all__ = [
     "mul",
     "mul_add_dst",
     "mul_cast",
+    "mull",
     "muls",
     "muls_cast",
     "neg",
@@ -58,154 +52,53 @@ __all__ = [
     "subs",
 ]
 
-Call = Callable[..., None]
+
+def mull(dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: int) -> None:
+    """The low and the high words of `src0 * src1`."""
+    issue(long_multiply, (dst0, dst1, src0, src1), counted(recorder(), count))
 
 
-def dtype_of(tensor: Any) -> DataType:
-    try:
-        return tensor.type.dtype
-    except AttributeError:
-        raise fault("state", f"expected a tensor that has been given its memory, not {tensor!r}") from None
+abs = unary("abs", "dst = |src|")
+bitwise_not = unary("bitwise_not", "dst = ~src")
+exp = unary("exp", "dst = exp(src)")
+ln = unary("ln", "dst = ln(src)")
+neg = unary("neg", "dst = -src")
+reciprocal = unary("reciprocal", "dst = 1 / src")
+relu = unary("relu", "dst = max(src, 0)")
+rsqrt = unary("rsqrt", "dst = 1 / sqrt(src)")
+sqrt = unary("sqrt", "dst = sqrt(src)")
 
+abs_sub = binary("abs_sub", "dst = |src0 - src1|")
+add = binary("add", "dst = src0 + src1")
+add_deq_relu = binary("add_deq_relu", "dst = relu((src0 + src1) * deq_scale)")
+add_relu = binary("add_relu", "dst = relu(src0 + src1)")
+add_relu_cast = binary("add_relu_cast", "dst = cast(relu(src0 + src1))")
+bitwise_and = binary("bitwise_and", "dst = src0 & src1")
+bitwise_or = binary("bitwise_or", "dst = src0 | src1")
+div = binary("div", "dst = src0 / src1")
+exp_sub = binary("exp_sub", "dst = exp(src0 - src1)")
+fused_mul_add = binary("fused_mul_add", "dst = src0 * dst + src1")
+fused_mul_add_relu = binary("fused_mul_add_relu", "dst = relu(src0 * dst + src1)")
+max = binary("max", "dst = max(src0, src1)")
+min = binary("min", "dst = min(src0, src1)")
+mul = binary("mul", "dst = src0 * src1")
+mul_add_dst = binary("mul_add_dst", "dst += src0 * src1")
+mul_cast = binary("mul_cast", "dst = cast(src0 * src1)")
+prelu = binary("prelu", "dst = src0 * src1 if src0 < 0 else src0")
+sub = binary("sub", "dst = src0 - src1")
+sub_relu = binary("sub_relu", "dst = relu(src0 - src1)")
+sub_relu_cast = binary("sub_relu_cast", "dst = cast(relu(src0 - src1))")
 
-def scalar_operand(current: Recorder, value: Any, dtype: DataType) -> Addressed:
-    """A number, a value that the kernel has read or, on the 950, a tensor's first element."""
-    if isinstance(value, Tensor) and current.arch == "a5" and dtype_of(value) is dtype:
-        return value
-    if not hasattr(value, "__float__"):
-        raise fault("unsupported", f"expected a {dtype} scalar, not {value!r}")
-    return as_operand(value, dtype)
-
-
-def deq_scale(current: Recorder, name: str) -> Addressed:
-    scale = current.state.get("deq_scale", current.registers.deq_scale)
-    if not isinstance(scale, float | Scalar):
-        raise fault("state", f"{name} multiplies by a scale that is not set: call set_deq_scale(scale) first")
-    return as_operand(scale, float16)
-
-
-def _named(call: Call, name: str, doc: str) -> Call:
-    call.__name__ = call.__qualname__ = name
-    call.__doc__ = f"`{doc}`, on `count` elements or on the lanes of `mask, repeat_times, repeat_params`."
-    return call
-
-
-def _unary(name: str, doc: str) -> Call:
-    variant = Variant(name)
-
-    def call(
-        dst: LocalTensor,
-        src: LocalTensor,
-        mask: Mask = None,
-        repeat_times: int | None = None,
-        repeat_params: UnaryRepeatParams | None = None,
-        is_set_mask: bool = True,
-        *,
-        count: int | None = None,
-    ) -> None:
-        current = recorder()
-        lanes = call_form(current, mask, repeat_times, repeat_params, is_set_mask, count)
-        issue(elementwise, (dst, src), variant, lanes, repeat_params, current.registers.saturate)
-
-    return _named(call, name, doc)
-
-
-def _binary(name: str, doc: str) -> Call:
-    scaled = name == "add_deq_relu"
-    plain, carried = Variant(name, scalar=3 if scaled else 0), Variant(name, carried=name in ACCUMULATING)
-
-    def call(
-        dst: LocalTensor,
-        src0: LocalTensor,
-        src1: LocalTensor,
-        mask: Mask = None,
-        repeat_times: int | None = None,
-        repeat_params: BinaryRepeatParams | None = None,
-        is_set_mask: bool = True,
-        *,
-        count: int | None = None,
-    ) -> None:
-        current = recorder()
-        lanes = call_form(current, mask, repeat_times, repeat_params, is_set_mask, count)
-        tensors = (dst, src0, src1, deq_scale(current, name)) if scaled else (dst, src0, src1)
-        still = repeat_params is not None and repeat_params[3::2] == (0, 0) and repeat_params[0] == repeat_params[2]
-        variant = carried if still and not scaled and dst.place[:2] == src1.place[:2] else plain
-        issue(elementwise, tensors, variant, lanes, repeat_params, current.registers.saturate)
-
-    return _named(call, name, doc)
-
-
-def _with_scalar(name: str, doc: str) -> Call:
-    scalar_first, scalar_last, rounding = Variant(name, 1), Variant(name, 2), Variant(name, 2, rounds=True)
-    shifts = name.startswith("shift")
-
-    def call(
-        dst: LocalTensor,
-        src: Any,
-        scalar: Any,
-        mask: Mask = None,
-        repeat_times: int | None = None,
-        repeat_params: UnaryRepeatParams | None = None,
-        is_set_mask: bool = True,
-        *,
-        count: int | None = None,
-        round_en: bool = False,
-    ) -> None:
-        current = recorder()
-        lanes = call_form(current, mask, repeat_times, repeat_params, is_set_mask, count)
-        if current.arch == "a5" and not isinstance(src, Tensor):
-            variant, tensors = scalar_first, (dst, scalar_operand(current, src, dtype_of(scalar)), scalar)
-        else:
-            if shifts and not isinstance(scalar, Scalar | Tensor):
-                require_range("the shift", int(scalar), 0, dtype_of(src).bitwidth)
-            variant = rounding if round_en else scalar_last
-            tensors = (dst, src, scalar_operand(current, scalar, dtype_of(src)))
-        issue(elementwise, tensors, variant, lanes, repeat_params, current.registers.saturate)
-
-    return _named(call, name, doc)
-
-
-abs = _unary("abs", "dst = |src|")
-bitwise_not = _unary("bitwise_not", "dst = ~src")
-exp = _unary("exp", "dst = exp(src)")
-ln = _unary("ln", "dst = ln(src)")
-neg = _unary("neg", "dst = -src")
-reciprocal = _unary("reciprocal", "dst = 1 / src")
-relu = _unary("relu", "dst = max(src, 0)")
-rsqrt = _unary("rsqrt", "dst = 1 / sqrt(src)")
-sqrt = _unary("sqrt", "dst = sqrt(src)")
-
-abs_sub = _binary("abs_sub", "dst = |src0 - src1|")
-add = _binary("add", "dst = src0 + src1")
-add_deq_relu = _binary("add_deq_relu", "dst = relu((src0 + src1) * deq_scale)")
-add_relu = _binary("add_relu", "dst = relu(src0 + src1)")
-add_relu_cast = _binary("add_relu_cast", "dst = cast(relu(src0 + src1))")
-bitwise_and = _binary("bitwise_and", "dst = src0 & src1")
-bitwise_or = _binary("bitwise_or", "dst = src0 | src1")
-div = _binary("div", "dst = src0 / src1")
-exp_sub = _binary("exp_sub", "dst = exp(src0 - src1)")
-fused_mul_add = _binary("fused_mul_add", "dst = src0 * dst + src1")
-fused_mul_add_relu = _binary("fused_mul_add_relu", "dst = relu(src0 * dst + src1)")
-max = _binary("max", "dst = max(src0, src1)")
-min = _binary("min", "dst = min(src0, src1)")
-mul = _binary("mul", "dst = src0 * src1")
-mul_add_dst = _binary("mul_add_dst", "dst += src0 * src1")
-mul_cast = _binary("mul_cast", "dst = cast(src0 * src1)")
-prelu = _binary("prelu", "dst = src0 * src1 if src0 < 0 else src0")
-sub = _binary("sub", "dst = src0 - src1")
-sub_relu = _binary("sub_relu", "dst = relu(src0 - src1)")
-sub_relu_cast = _binary("sub_relu_cast", "dst = cast(relu(src0 - src1))")
-
-adds = _with_scalar("adds", "dst = src + scalar")
-ands = _with_scalar("ands", "dst = src & scalar")
-axpy = _with_scalar("axpy", "dst += src * scalar")
-divs = _with_scalar("divs", "dst = src / scalar")
-leaky_relu = _with_scalar("leaky_relu", "dst = src * scalar if src < 0 else src")
-maxs = _with_scalar("maxs", "dst = max(src, scalar)")
-mins = _with_scalar("mins", "dst = min(src, scalar)")
-muls = _with_scalar("muls", "dst = src * scalar")
-muls_cast = _with_scalar("muls_cast", "dst = cast(src * scalar)")
-ors = _with_scalar("ors", "dst = src | scalar")
-shift_left = _with_scalar("shift_left", "dst = src << scalar")
-shift_right = _with_scalar("shift_right", "dst = src >> scalar")
-subs = _with_scalar("subs", "dst = src - scalar")
+adds = with_scalar("adds", "dst = src + scalar")
+ands = with_scalar("ands", "dst = src & scalar")
+axpy = with_scalar("axpy", "dst += src * scalar")
+divs = with_scalar("divs", "dst = src / scalar")
+leaky_relu = with_scalar("leaky_relu", "dst = src * scalar if src < 0 else src")
+maxs = with_scalar("maxs", "dst = max(src, scalar)")
+mins = with_scalar("mins", "dst = min(src, scalar)")
+muls = with_scalar("muls", "dst = src * scalar")
+muls_cast = with_scalar("muls_cast", "dst = cast(src * scalar)")
+ors = with_scalar("ors", "dst = src | scalar")
+shift_left = shift("shift_left", "dst = src << scalar")
+shift_right = shift("shift_right", "dst = src >> scalar")
+subs = with_scalar("subs", "dst = src - scalar")

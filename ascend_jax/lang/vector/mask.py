@@ -10,7 +10,7 @@ from ascend_jax.isa.op import require_range
 from ascend_jax.isa.registers import ALL_LANES
 from ascend_jax.isa.vector.lanes import Lanes
 from ascend_jax.lang.recorder import Recorder, recorder
-from ascend_jax.lang.vector.params import MaskMode, SaturationMode
+from ascend_jax.lang.vector.params import MaskMode, SaturationMode, member
 
 __all__ = [
     "get_saturation_flag",
@@ -23,6 +23,7 @@ __all__ = [
 
 Mask = int | Sequence[int] | None  # a number of lanes, or [low, high] words of one bit a lane
 _new = tuple.__new__
+_SATURATION_FLAGS = dict(zip(SaturationMode, ("saturate", "saturate_integers", "saturate_casts")))
 
 
 def integer(name: str, value: Any) -> int:
@@ -73,13 +74,29 @@ def masked(current: Recorder, mask: Mask, repeats: Any, is_set_mask: bool = True
     return _new(Lanes, (bits, counter, integer("repeat_times", repeats), False, is_set_mask))
 
 
-def call_form(current: Recorder, mask: Mask, repeats: Any, strides: Any, is_set_mask: bool, count: Any) -> Lanes:
+def is_count_form(mask: Mask, repeats: Any, strides: Any, count: Any) -> bool:
     """Tells `(count)` from `(mask, repeat_times, strides)`. A count that is given by position arrives as `mask`."""
     if strides is not None and count is None:
-        return masked(current, mask, repeats, is_set_mask)
+        return False
     if (mask is None) == (count is None) or strides is not None or not (repeats is None or type(repeats) is bool):
         raise fault("unsupported", "this call takes either a count, or a mask, repeat times and strides")
-    return counted(current, mask if count is None else count)
+    return True
+
+
+def call_form(current: Recorder, mask: Mask, repeats: Any, strides: Any, is_set_mask: bool, count: Any) -> Lanes:
+    if is_count_form(mask, repeats, strides, count):
+        return counted(current, mask if count is None else count)
+    return masked(current, mask, repeats, is_set_mask)
+
+
+def call_form_or_register(
+    current: Recorder, mask: Mask, repeats: Any, strides: Any, is_set_mask: bool, count: Any
+) -> Lanes:
+    """For the few calls whose count form, on A2, also gives way to the register if `is_set_mask` is off."""
+    if (not is_set_mask or repeats is False) and current.arch == "a2" and is_count_form(mask, repeats, strides, count):
+        registers = current.registers
+        return Lanes(registers.mask, registers.mask_counter, count_form=registers.mask_counter)
+    return call_form(current, mask, repeats, strides, is_set_mask, count)
 
 
 def set_mask_count() -> None:
@@ -111,9 +128,9 @@ def set_vector_mask(
 
 
 def set_saturation_flag(enable_sat: bool, mode: SaturationMode = SaturationMode.FLOAT) -> None:
-    """While it is on, float16 and bfloat16 results of ±inf become ±max, and NaN becomes 0."""
-    recorder().set_registers(saturate=bool(enable_sat))
+    """`FLOAT`: 16-bit float results of ±inf become ±max, and NaN 0. `INT` and `CAST`: integers clamp, not wrap."""
+    recorder().set_registers(**{_SATURATION_FLAGS[member(SaturationMode, mode)]: bool(enable_sat)})
 
 
 def get_saturation_flag(mode: SaturationMode = SaturationMode.FLOAT) -> bool:
-    return recorder().registers.saturate
+    return getattr(recorder().registers, _SATURATION_FLAGS[member(SaturationMode, mode)])

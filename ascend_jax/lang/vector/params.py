@@ -1,7 +1,10 @@
 """The vector unit's enums and parameter structs, as pyasc has them."""
 
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from ascend_jax.errors import fault
 
 __all__ = [
     "CMPMODE",
@@ -9,21 +12,59 @@ __all__ = [
     "BinaryRepeatParams",
     "BrcbRepeatParams",
     "CopyRepeatParams",
+    "DivAlgo",
+    "DivConfig",
+    "ExpAlgo",
+    "ExpConfig",
     "GatherMaskMode",
     "GatherMaskParams",
     "GatherRepeatParams",
+    "LnAlgo",
+    "LnConfig",
     "MaskMode",
+    "ReciprocalAlgo",
+    "ReciprocalConfig",
     "ReduceOrder",
     "RoundMode",
+    "RsqrtAlgo",
+    "RsqrtConfig",
     "SaturationMode",
     "SelMode",
+    "SqrtAlgo",
+    "SqrtConfig",
     "TransDataTo5HDParams",
     "TransposeParamsExt",
     "TransposeType",
     "UnaryRepeatParams",
+    "VdeqInfo",
 ]
 
 MASK_PLACEHOLDER = 0
+_Enum = TypeVar("_Enum", bound=IntEnum)
+
+
+def member(enum: type[_Enum], value: Any) -> _Enum:
+    if not isinstance(value, enum):
+        raise fault("unsupported", f"expected a {enum.__name__}, not {value!r}")
+    return value
+
+
+class PrecisionAlgo(IntEnum):
+    """How the 950 computes div, exp, ln, sqrt and their kin. All but the `FTZ_FALSE` ones flush subnormals."""
+
+    INTRINSIC = 0
+    PRECISION_1ULP_FTZ_TRUE = 1
+    PRECISION_1ULP_FTZ_FALSE = 2
+    PRECISION_0ULP_FTZ_TRUE = 3
+    PRECISION_0ULP_FTZ_FALSE = 4
+
+
+class PrecisionConfig(NamedTuple):
+    algo: PrecisionAlgo = PrecisionAlgo.INTRINSIC
+
+
+DivAlgo = ExpAlgo = LnAlgo = ReciprocalAlgo = RsqrtAlgo = SqrtAlgo = PrecisionAlgo
+DivConfig = ExpConfig = LnConfig = ReciprocalConfig = RsqrtConfig = SqrtConfig = PrecisionConfig
 
 
 class MaskMode(IntEnum):
@@ -33,6 +74,8 @@ class MaskMode(IntEnum):
 
 class SaturationMode(IntEnum):
     FLOAT = 0
+    INT = 2
+    CAST = 3
 
 
 class RoundMode(IntEnum):
@@ -148,3 +191,11 @@ class TransposeParamsExt(NamedTuple):
     h_size: int = 0
     w_size: int = 0
     transpose_type: TransposeType = TransposeType.TRANSPOSE_ND2ND_B16
+
+
+class VdeqInfo(NamedTuple):
+    """Quantisation parameters for the 16 lanes of a block."""
+
+    scale: Sequence[float] = (1.0,) * 16
+    offset: Sequence[int] = (0,) * 16
+    sign_mode: Sequence[bool] = (False,) * 16

@@ -6,8 +6,8 @@ from ascend_jax.isa.vector import reductions, software_reductions
 from ascend_jax.isa.vector.lanes import REPEAT_BLOCKS
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.tensor import LocalTensor
-from ascend_jax.lang.vector.mask import Mask, call_form, masked
-from ascend_jax.lang.vector.params import ReduceOrder
+from ascend_jax.lang.vector.mask import Mask, call_form, call_form_or_register, masked
+from ascend_jax.lang.vector.params import ReduceOrder, member
 
 __all__ = [
     "block_reduce_max",
@@ -61,7 +61,14 @@ def _of_repeats(name: str) -> Callable[..., None]:
         """Each repeat's value, lane index or both. `dst_rep_stride` counts whole results."""
         current = recorder()
         fields = masked(current, mask, repeat_time, is_set_mask), dst_rep_stride, (src_blk_stride, src_rep_stride)
-        issue(reductions.reduce_repeats, (dst, src), name, *fields, current.registers.saturate, _PARTS[order])
+        issue(
+            reductions.reduce_repeats,
+            (dst, src),
+            name,
+            *fields,
+            current.registers.saturate,
+            _PARTS[member(ReduceOrder, order)],
+        )
 
     call.__name__ = call.__qualname__ = name
     return call
@@ -156,6 +163,6 @@ def reduce_sum(
 ) -> None:
     """Writes the sum of `count` elements, or of masked repeats. The two forms can round differently."""
     current = recorder()
-    lanes = call_form(current, mask, repeat_time, src_rep_stride, True, count)
-    fields = lanes, REPEAT_BLOCKS if lanes.count_form else src_rep_stride, current.registers.saturate
+    lanes = call_form_or_register(current, mask, repeat_time, src_rep_stride, is_set_mask, count)
+    fields = lanes, REPEAT_BLOCKS if src_rep_stride is None else src_rep_stride, current.registers.saturate
     issue(software_reductions.reduce_sum, (dst, src, shared_tmp_buffer), *fields)
