@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
+from ascend_jax.dtypes import as_dtype
 from ascend_jax.lang import host
+from ascend_jax.lang.constants import ConstExpr
 from ascend_jax.lang.fingerprint import fingerprint
-from ascend_jax.lang.integers import RuntimeInt
+from ascend_jax.lang.integers import RuntimeInt, integer_type
 from ascend_jax.lang.tensor import GlobalTensor
 from ascend_jax.lang.tracing import Trace
-
-T = TypeVar("T")
-
-
-class ConstExpr(Generic[T]):
-    """Marks a parameter, or wraps a value, that is fixed when the kernel is compiled and keeps Python's arithmetic."""
-
-    def __init__(self, value: T | ConstExpr[T]) -> None:
-        self.value: T = ConstExpr.unwrap(value)
-
-    @staticmethod
-    def unwrap(value: Any) -> Any:
-        return value.value if isinstance(value, ConstExpr) else value
 
 
 def role_of(annotation: Any) -> str:
@@ -42,6 +31,7 @@ class Arguments:
         self.names: list[str] = []
         self.addresses: dict[str, int] = {}  # parameter -> array
         self.scalars: dict[str, int] = {}
+        self.integers: dict[str, tuple[type[RuntimeInt], int]] = {}
         self.constants: dict[str, Any] = {}
         self.given: dict[str, Any] = {}  # the arrays as the caller gave them
         key: list[Hashable] = []
@@ -81,14 +71,17 @@ class Arguments:
             self.scalars[name] = self._index(name, value)
             return value.dtype
         if isinstance(value, int | np.integer) and not isinstance(value, bool) and not hasattr(value, "name"):
-            self.constants[name] = RuntimeInt(value)
-            return int(value)
+            kind = integer_type(as_dtype(value.dtype)) if isinstance(value, np.integer) else RuntimeInt
+            self.integers[name] = kind, int(value)
+            return self.integers[name]
         self.constants[name] = value
         return fingerprint(value)
 
     def for_core(self, trace: Trace) -> dict[str, Any]:
         """What the kernel's parameters are on the core being traced."""
         values = self.constants | {name: trace.address(index) for name, index in self.addresses.items()}
+        for name, (kind, value) in self.integers.items():
+            values[name] = kind.fit(value, f"argument {name} = ")
         for name, index in self.scalars.items():
             address = trace.address(index)
             values[name] = GlobalTensor.at(address.type, address.place).get_value(0)

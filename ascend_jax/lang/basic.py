@@ -1,6 +1,6 @@
 """The public names of the language's core."""
 
-from ascend_jax.lang.arguments import ConstExpr
+from ascend_jax.lang.constants import ConstExpr
 from ascend_jax.lang.execute import execute
 from ascend_jax.lang.jit import Kernel, jit
 from ascend_jax.lang.pipe import Hardware, LocalMemAllocator, TBuf, TBufPool, TPipe, get_tpipe_ptr

@@ -36,19 +36,19 @@ def _is_library(module_name: str | None) -> bool:
 @lru_cache(maxsize=1 << 10)
 def _names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The globals that a function reads, and all the attribute names that it uses."""
-    codes = list(_nested(code))
+    codes = list(nested_code(code))
     loads = (i.argval for c in codes for i in dis.get_instructions(c) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     return tuple(dict.fromkeys(loads)), tuple(dict.fromkeys(name for c in codes for name in c.co_names))
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
-def _cell_value(cell: Any) -> Any:
+def cell_value(cell: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
@@ -100,7 +100,7 @@ def _of_function(function: FunctionType, seen: dict[int, Any]) -> Hashable:
     library = _is_library(function.__module__) and not hasattr(function, "__kernel__")
     parts = [
         *(() if library else (function.__globals__.get(name, _MISSING) for name in names)),
-        *map(_cell_value, function.__closure__ or ()),
+        *map(cell_value, function.__closure__ or ()),
         *(function.__defaults__ or ()),
         *(function.__kwdefaults__ or {}).values(),
     ]

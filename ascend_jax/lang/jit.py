@@ -7,7 +7,8 @@ import operator
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import fields, replace
-from functools import update_wrapper
+from functools import cached_property, update_wrapper
+from types import MethodType
 from typing import Any, overload
 
 from ascend_jax.arch import current_chip
@@ -15,8 +16,10 @@ from ascend_jax.isa.program import Program
 from ascend_jax.lang import host
 from ascend_jax.lang.arguments import Arguments, role_of
 from ascend_jax.lang.fingerprint import fingerprint
+from ascend_jax.lang.integers import at_run_time
 from ascend_jax.lang.options import Options
 from ascend_jax.lang.recorder import active
+from ascend_jax.lang.rewrite import rewritten
 from ascend_jax.lang.runner import Runner
 from ascend_jax.lang.tracing import MAX_BLOCKS, KernelType, Trace, trace_kernel
 
@@ -40,7 +43,25 @@ class Kernel:
         if active.get() is None:
             name = self.function.__name__
             raise TypeError(f"{name} is a kernel: launch it with a block count, as in {name}[8](...)")
-        return self.function(*args, **kwargs)
+        # As in pyasc, literals that go into or come out of a jit function become run-time values.
+        fixed = self._fixed
+        result = self.body(
+            *[value if index in fixed else at_run_time(value) for index, value in enumerate(args)],
+            **{name: value if name in fixed else at_run_time(value) for name, value in kwargs.items()},
+        )
+        return tuple(map(at_run_time, result)) if type(result) is tuple else at_run_time(result)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    @cached_property
+    def body(self) -> Callable[..., Any]:
+        return rewritten(self.function)
+
+    @cached_property
+    def _fixed(self) -> set[int | str]:
+        """The positions and names of the `ConstExpr` parameters."""
+        return {key for place in enumerate(self.roles) if self.roles[place[1]] == "constant" for key in place}
 
     def __getitem__(self, launch: Any) -> Launch:
         """Takes the number of blocks; pyasc's stream may follow it."""
@@ -100,7 +121,7 @@ class Launch:
             bound = inspect.BoundArguments(
                 signature, OrderedDict((name, values[name]) for name in signature.parameters)
             )
-            function(*bound.args, **bound.kwargs)
+            self.kernel.body(*bound.args, **bound.kwargs)
 
         return trace_kernel(
             body,

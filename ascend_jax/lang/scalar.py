@@ -6,32 +6,34 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ascend_jax.dtypes import DataType, float32, int32
+from ascend_jax.dtypes import DataType, int32
 from ascend_jax.errors import fault
 from ascend_jax.isa import scalar as scalar_unit
-from ascend_jax.lang.integers import RuntimeInt
+from ascend_jax.lang.integers import RuntimeFloat, RuntimeInt, ceildiv_by_operators, number, warn_of_lost_fraction
 from ascend_jax.lang.recorder import Addressed, Slot, issue, recorder
 
 
 def _binary(name: str, on_integers: Callable[[Any, Any], Any], swap: bool = False) -> Callable[[Scalar, Any], Any]:
     def method(self: Scalar, other: Any) -> Any:
-        if not (isinstance(other, Scalar) or hasattr(other, "__float__")):
+        if not hasattr(other, "__float__"):
             return NotImplemented
-        dtype = _common_type(self, other)
-        if dtype.is_int() and (self.known is not None or (dtype.bitwidth == 64 and name not in scalar_unit.WIDE)):
-            pair = self.value(), (other.value() if isinstance(other, Scalar) else other)
-            return on_integers(*(pair[::-1] if swap else pair))
-        operands = [as_operand(value, dtype) for value in ((other, self) if swap else (self, other))]
+        # The run-time operand sets the type; between two, the left one does.
+        dtype = other.dtype if swap and isinstance(other, RuntimeInt | RuntimeFloat) else self.dtype
+        pair = (other, self) if swap else (self, other)
+        if dtype.is_int():
+            if name not in scalar_unit.COMPARISONS and (inexact := [v for v in pair if _may_have_fraction(v)]):
+                warn_of_lost_fraction(inexact[0], dtype)
+            known = all(value.known is not None for value in pair if isinstance(value, Scalar))
+            if known or (dtype.bitwidth == 64 and name not in scalar_unit.WIDE):
+                return on_integers(*(number(v.value() if isinstance(v, Scalar) else v, dtype) for v in pair))
+        operands = [as_operand(value, dtype) for value in pair]
         return _compute(name, int32 if name in scalar_unit.COMPARISONS else dtype, *operands)
 
     return method
 
 
-def _common_type(scalar: Scalar, other: Any) -> DataType:
-    """The run-time operand sets the type. Between two, a float beats an integer and the wider beats the narrower."""
-    if isinstance(other, Scalar):
-        return max(scalar.dtype, other.dtype, key=lambda dtype: (dtype.is_float(), dtype.bitwidth))
-    return float32 if scalar.dtype.is_int() and not hasattr(other, "__index__") else scalar.dtype
+def _may_have_fraction(value: Any) -> bool:
+    return value.dtype.is_float() if isinstance(value, Scalar) else int(value) != value
 
 
 def _compute(name: str, dtype: DataType, *operands: Addressed) -> Scalar:
@@ -61,8 +63,8 @@ class Scalar:
     def value(self) -> Any:
         if self.known is None:
             current = recorder()
-            number = current.trace.resolve(current, self)
-            self.known = RuntimeInt(number) if self.dtype.is_int() else float(number)
+            value = current.trace.resolve(current, self)
+            self.known = number(int(value) if self.dtype.is_int() else float(value), self.dtype)
         return self.known
 
     def cast(self, dtype: DataType, mode: str | None = None) -> Scalar:
@@ -83,7 +85,13 @@ class Scalar:
         return result
 
     def ceildiv(self, other: Any) -> Any:
-        return (self + other - 1) // other
+        return ceildiv_by_operators(self, other)
+
+    def logical_and(self, other: Any) -> Any:
+        return (self != 0) & (other != 0)
+
+    def logical_or(self, other: Any) -> Any:
+        return (self != 0) | (other != 0)
 
     def sqrt(self) -> Scalar:
         return _compute("sqrt", self.dtype, self)
@@ -126,9 +134,9 @@ class Scalar:
     __mod__, __rmod__ = _binary("mod", operator.mod), _binary("mod", operator.mod, True)
     __lshift__, __rlshift__ = _binary("lshift", operator.lshift), _binary("lshift", operator.lshift, True)
     __rshift__, __rrshift__ = _binary("rshift", operator.rshift), _binary("rshift", operator.rshift, True)
-    __and__ = __rand__ = _binary("and", operator.and_)
-    __or__ = __ror__ = _binary("or", operator.or_)
-    __xor__ = __rxor__ = _binary("xor", operator.xor)
+    __and__, __rand__ = _binary("and", operator.and_), _binary("and", operator.and_, True)
+    __or__, __ror__ = _binary("or", operator.or_), _binary("or", operator.or_, True)
+    __xor__, __rxor__ = _binary("xor", operator.xor), _binary("xor", operator.xor, True)
     __lt__, __le__ = _binary("lt", operator.lt), _binary("le", operator.le)
     __gt__, __ge__ = _binary("gt", operator.gt), _binary("ge", operator.ge)
     __eq__, __ne__ = _binary("eq", operator.eq), _binary("ne", operator.ne)  # type: ignore[assignment]
