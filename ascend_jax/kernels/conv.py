@@ -1,5 +1,6 @@
 """Convolution as a matrix product: rows are output pixels, columns are filters, and img2col supplies the terms."""
 
+import math
 import operator
 from collections.abc import Iterator
 from itertools import product as combinations
@@ -10,12 +11,13 @@ import numpy as np
 
 import ascend_jax as asc
 from ascend_jax.kernels.cube import CUBE_TYPES, TILE_SPACE, Cube, Tile
+from ascend_jax.kernels.gemm import Storage
 from ascend_jax.kernels.host import Array, ReadyKernel, common_dtype, launch, positive, require
 from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, c0_of
 from ascend_jax.kernels.products import Columns, Epilogue
 from ascend_jax.kernels.streams import global_tensor, my_share
 from ascend_jax.kernels.tiling import block_count, ceil_div, round_up, spans
-from ascend_jax.kernels.windows import Axis, Slab, Span, Window
+from ascend_jax.kernels.windows import Axis, Slab, Span, Window, pixel_lanes
 
 WEIGHT_BYTES = 64 * 1024  # of each of the two L1 buffers that weights pass through
 RESERVED_BYTES = 16 * 1024  # of L1, for bias and scales
@@ -24,10 +26,12 @@ RESERVED_BYTES = 16 * 1024  # of L1, for bias and scales
 class ConvPlan(NamedTuple):
     images: int
     channel_blocks: int
+    lanes: int  # the channels in a block
     filters: int
     depth: Axis
     height: Axis
     width: Axis
+    weights: Storage
     tile: Tile
     slab: Slab
     buffers: int  # for windows
@@ -43,16 +47,14 @@ class ConvPlan(NamedTuple):
             for tile in combinations(spans(rows[1] * cols[1], self.tile.m), spans(self.filters, self.tile.n))
         ]
 
-    def parts(self, plane: int) -> Iterator[tuple[int, int, Span, Span, Span]]:
-        """Cuts an output plane's filter into slabs: depth tap, input plane, channel blocks, filter rows and columns."""
+    def parts(self, plane: int) -> Iterator[tuple[Span, ...]]:
+        """Cuts an output plane's filter into slabs: (depth tap, input plane), channel blocks, rows and columns."""
         depth, slab = self.depth, self.slab
         sources = [(tap, plane * depth.stride + tap * depth.dilation - depth.before) for tap in range(depth.taps)]
         inside = [(tap, source) for tap, source in sources if 0 <= source < depth.size]
         taps = spans(self.height.taps, slab.filter_rows), spans(self.width.taps, slab.filter_cols)
-        for source, *part in combinations(
-            inside or sources[:1], spans(self.channel_blocks, slab.channel_blocks), *taps
-        ):
-            yield *source, *part
+        channels = spans(self.channel_blocks, slab.channel_blocks)
+        return combinations(inside or sources[:1], channels, *taps)
 
 
 class Windows:
@@ -71,12 +73,12 @@ class Windows:
             size, reach = (plan.height.size, plan.width.size), plan.height.reach(*rows)
             block = (image * plan.depth.size + plane) * plan.channel_blocks + channels[0]
             if not 0 <= plane < plan.depth.size:
-                block, reach = 0, reach._replace(before=reach.before + reach.count, count=0)
+                block, reach = 0, reach._replace(before=reach.before + reach.pixels, pixels=0)
             source, l1 = (
-                self.x[block * size[0] * size[1] * c0_of(self.x.dtype) :],
+                self.x[block * size[0] * size[1] * plan.lanes :],
                 self.queue.alloc_tensor(self.x.dtype),
             )
-            self.held[key] = Window.fetch(l1, source, size, channels[1], reach, plan.width.reach(*cols))
+            self.held[key] = Window.fetch(l1, source, size, channels[1] * plan.lanes, reach, plan.width.reach(*cols))
             self.queue.enque(l1)
             self.queue.deque(self.x.dtype)
         return self.held[key]
@@ -89,25 +91,25 @@ class Windows:
 @asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
 def conv_kernel(
     x: asc.GlobalAddress,  # NDC1HWC0
-    w: asc.GlobalAddress,  # FRACTAL_Z_3D
+    w: asc.GlobalAddress,  # FRACTAL_Z_3D, or NDC1HWC0 with narrow pixels
     bias: asc.GlobalAddress | None,
     scales: asc.GlobalAddress | None,
     out: asc.GlobalAddress,  # NDHWC
     plan: ConvPlan,
 ) -> None:
-    pipe, c0, height, width = asc.TPipe(), c0_of(x.dtype), plan.height, plan.width
+    pipe, lanes, height, width = asc.TPipe(), plan.lanes, plan.height, plan.width
     cube = Cube(pipe, x.dtype, plan.tile, bias=bias is not None, panel_bytes=WEIGHT_BYTES)
     windows, columns = Windows(pipe, global_tensor(x), plan), Columns(bias, scales, plan.relu)
-    weights = GmMatrix(global_tensor(w), round_up(plan.filters, FRACTAL_ROWS), transposed=True, fractal=True)
+    weights = plan.weights.matrix(w, 0)
     tasks = plan.tasks()
     for task in my_share(len(tasks)):
         image, plane, rows, cols, (pixel, m), (col, n) = tasks[task]
         product = cube.start(m, n, columns.bias(col))
-        for tap, source, channels, filter_rows, filter_cols in plan.parts(plane):
+        for (tap, source), channels, filter_rows, filter_cols in plan.parts(plane):
             window = windows.get(image, source, channels, (rows, filter_rows), (cols, filter_cols))
             first = ((tap * plan.channel_blocks + channels[0]) * height.taps + filter_rows[0]) * width.taps
-            terms = channels[1] * filter_rows[1] * filter_cols[1] * c0
-            cube.accumulate(product, window.from_pixel(pixel), weights.at((first + filter_cols[0]) * c0, col), terms)
+            terms = channels[1] * filter_rows[1] * filter_cols[1] * lanes
+            cube.accumulate(product, window.from_pixel(pixel), weights.at((first + filter_cols[0]) * lanes, col), terms)
         row = ((image * plan.depth.outputs + plane) * height.outputs + rows[0]) * width.outputs + cols[0] + pixel
         columns.store(cube, product, GmMatrix(global_tensor(out), plan.filters), row, col)
     windows.release()
@@ -150,9 +152,16 @@ def _convolve(
     one_row = Slab(1, width.outputs, channel_blocks, height.taps, width.taps).nbytes(height, width)
     buffers = 1 if room // 2 < one_row <= room else 2
     slab = Slab.fit(height, width, channel_blocks, c0, tile.m, room // buffers)
-    plan = ConvPlan(images, channel_blocks, filters, depth, height, width, tile, slab, buffers, epilogue.relu)
+    lanes = pixel_lanes(x.shape[1], c0, height, width, slab)
 
-    x, w = asc.layout.pack(x, "NDC1HWC0"), asc.layout.pack(w, "FRACTAL_Z_3D")
+    x = asc.layout.pack(x, "NDC1HWC0", c0=lanes)
+    if lanes == c0:
+        w, weights = asc.layout.pack(w, "FRACTAL_Z_3D"), Storage(0, round_up(filters, FRACTAL_ROWS), True, True)
+    else:
+        w = asc.layout.pack(w, "NDC1HWC0", c0=lanes)
+        weights = Storage(0, math.prod(w.shape[1:]), True, False)
+    shape = images, channel_blocks, lanes, filters, depth, height, width
+    plan = ConvPlan(*shape, weights, tile, slab, buffers, epilogue.relu)
     out = epilogue.zeros(images, depth.outputs, height.outputs, width.outputs, filters)
     blocks = block_count(blocks, len(plan.tasks()), chip.cube_cores)
     out = launch(conv_kernel, blocks, x, w, epilogue.bias, epilogue.scales, out, plan).out

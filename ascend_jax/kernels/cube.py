@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import ascend_jax as asc
 from ascend_jax.kernels.host import positive, require
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, LeftPanel, square_of
+from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, LeftPanel, copy_run, square_of
 from ascend_jax.kernels.tiling import ceil_div, round_down, round_up, spans
 
 CUBE_TYPES = (asc.float16, asc.bfloat16, asc.float32, asc.int8)
@@ -157,7 +157,7 @@ class Cube:
 
     def _load_bias(self, bias: asc.GlobalTensor, n: int) -> asc.LocalTensor:
         staged = self.staged_biases.alloc_tensor(self.accumulator)
-        _fetch_vector(staged, bias, n)
+        copy_run(staged, bias, n)
         self.staged_biases.enque(staged)
         staged, table = self.staged_biases.deque(self.accumulator), self.biases.alloc_tensor(self.accumulator)
         bursts = ceil_div(n, FRACTAL_ROWS) * (2 if asc.current_chip().arch == "a5" else 1)  # of 32 or 64 bytes
@@ -187,7 +187,7 @@ class Cube:
         if self.scales is None:
             self.scales = self._buffer(asc.TPosition.C1, round_up(self.tile.n, FRACTAL_ROWS) * 8).get(asc.uint32)
         self._order(asc.HardEvent.FIX_MTE2)
-        _fetch_vector(self.scales, scales, 2 * n)
+        copy_run(self.scales, scales, 2 * n)
         self._order(asc.HardEvent.MTE2_FIX)
         return self.scales.reinterpret_cast(asc.uint64)
 
@@ -195,8 +195,3 @@ class Cube:
         event_id = self.pipe.fetch_event_id(event)
         asc.set_flag(event, event_id)
         asc.wait_flag(event, event_id)
-
-
-def _fetch_vector(l1: asc.LocalTensor, source: asc.GlobalTensor, count: int) -> None:
-    """One row in NZ with no gaps is a plain copy, and unlike a plain copy it may end inside a block."""
-    asc.data_copy(l1, source, asc.Nd2NzParams(1, 1, count, 0, count, 1, 1, 0))

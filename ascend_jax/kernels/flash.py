@@ -186,7 +186,7 @@ def attention(
     batch, heads = broadcast_batches(q=q.shape[:-2], k=k.shape[:-2], v=v.shape[:-2])
     if values > MAX_VALUES:
         options = {"block_q": block_q, "block_k": block_k, "blocks": blocks}
-        slices = jnp.split(v, range(MAX_VALUES, values, MAX_VALUES), axis=-1)
+        slices = (v[..., first : first + count] for first, count in spans(values, MAX_VALUES))
         return jnp.concatenate([attention.__wrapped__(q, k, part, causal, scale, **options) for part in slices], -1)
 
     padded_values = round_up(max(values, 1), FRACTAL_ROWS)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import ascend_jax as asc
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_up
+from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans
 
 FRACTAL_ROWS = 16
 MAX_FIELD = 65535  # most strides and gaps are 16 bits wide
@@ -29,6 +29,12 @@ def copy_rows(
     c0 = c0_of(dst.dtype)
     for row in range(rows):
         asc.data_copy(dst[row * dst_pitch * c0 :], src[row * src_pitch * c0 :], width * c0)
+
+
+def copy_run(dst: asc.LocalTensor, src: asc.GlobalTensor, count: int) -> None:
+    """Copies elements into L1. One row of NZ with no gaps is a plain copy, but may end inside a block."""
+    for start, size in spans(count, round_down(MAX_FIELD, BLOCK_BYTES)):
+        asc.data_copy(dst[start:], src[start:], asc.Nd2NzParams(1, 1, size, 0, size, 1, 1, 0))
 
 
 class LeftPanel(Protocol):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import ascend_jax as asc
-from ascend_jax.kernels.panels import FRACTAL_ROWS, MAX_FIELD, c0_of, copy_rows
-from ascend_jax.kernels.tiling import BLOCK_BYTES, round_up
+from ascend_jax.kernels.panels import FRACTAL_ROWS, MAX_FIELD, c0_of, copy_rows, copy_run
+from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_up
 
 # The widths of img2col's fields. A window stays within them, so the convolution itself has no limits.
 MAX_STRIDE = 63
@@ -20,7 +20,7 @@ class Reach(NamedTuple):
 
     before: int
     start: int
-    count: int
+    pixels: int
     after: int
     taps: int
     stride: int
@@ -111,11 +111,20 @@ class Slab(NamedTuple):
         return slab
 
 
+def pixel_lanes(channels: int, c0: int, height: Axis, width: Axis, slab: Slab) -> int:
+    """The channels in a block: C0, or as few as 4 for an image whose windows are plain runs of whole rows."""
+    whole_rows = slab.cols == width.outputs and slab.filter_cols == width.taps
+    whole_rows = whole_rows and width.reach((0, width.outputs), (0, width.taps)).pixels == width.size
+    if whole_rows and max(height.before, height.after, width.before, width.after) <= MAX_BYTE_FIELD:
+        return min(c0, max(4, 1 << (channels - 1).bit_length()))
+    return c0
+
+
 class Window(NamedTuple):
     """An image [C1, H, W, C0] in L1, seen as its img2col matrix from row `pixel` and column `term` on."""
 
     data: asc.LocalTensor
-    channel_blocks: int
+    channels: int
     rows: Reach
     cols: Reach
     pixel: int = 0
@@ -124,30 +133,33 @@ class Window(NamedTuple):
 
     @classmethod
     def fetch(
-        cls, l1: asc.LocalTensor, image: asc.GlobalTensor, size: Span, channel_blocks: int, rows: Reach, cols: Reach
+        cls, l1: asc.LocalTensor, image: asc.GlobalTensor, size: Span, channels: int, rows: Reach, cols: Reach
     ) -> "Window":
         """Copies the reached pixels of an image [C1, *size, C0] into L1."""
         c0, (height, width) = c0_of(l1.dtype), size
+        channel_blocks = ceil_div(channels, c0)
         held_rows, held_cols, corner = rows, cols, 0
-        if not (rows.count and cols.count) or max(rows.before, rows.after, cols.before, cols.after) > MAX_BYTE_FIELD:
+        if not (rows.pixels and cols.pixels) or max(rows.before, rows.after, cols.before, cols.after) > MAX_BYTE_FIELD:
             # More padding than img2col can add, so the zeros go into L1.
             held_rows, held_cols = (
-                r._replace(before=0, count=r.before + r.count + r.after, after=0) for r in (rows, cols)
+                r._replace(before=0, pixels=r.before + r.pixels + r.after, after=0) for r in (rows, cols)
             )
-            corner = rows.before * held_cols.count + cols.before
-            blocks = channel_blocks * held_rows.count * held_cols.count
+            corner = rows.before * held_cols.pixels + cols.before
+            blocks = channel_blocks * held_rows.pixels * held_cols.pixels
             asc.init_const_value(l1.reinterpret_cast(asc.half), asc.InitConstValueParams(1, blocks, 0, 0))
             asc.pipe_barrier(asc.PipeID.PIPE_MTE2)
-        if rows.count and cols.count:
+        if channels < c0:  # whole rows of narrow pixels
+            copy_run(l1, image[rows.start * width * channels :], rows.pixels * width * channels)
+        elif rows.pixels and cols.pixels:
             dst, src = l1[corner * c0 :], image[(rows.start * width + cols.start) * c0 :]
-            plane = held_rows.count * held_cols.count
-            if held_cols.count == cols.count == width:
-                copy_rows(dst, src, channel_blocks, rows.count * width, plane, height * width)
+            plane = held_rows.pixels * held_cols.pixels
+            if held_cols.pixels == cols.pixels == width:
+                copy_rows(dst, src, channel_blocks, rows.pixels * width, plane, height * width)
             else:
-                for row in range(rows.count):
-                    from_row = dst[row * held_cols.count * c0 :], src[row * width * c0 :]
-                    copy_rows(*from_row, channel_blocks, cols.count, plane, height * width)
-        return cls(l1, channel_blocks, held_rows, held_cols)
+                for row in range(rows.pixels):
+                    from_row = dst[row * held_cols.pixels * c0 :], src[row * width * c0 :]
+                    copy_rows(*from_row, channel_blocks, cols.pixels, plane, height * width)
+        return cls(l1, channels, held_rows, held_cols)
 
     def from_pixel(self, pixel: int) -> Callable[[int], "Window"]:
         """The left operand of the tile whose first output is `pixel`."""
@@ -159,9 +171,9 @@ class Window(NamedTuple):
             asc.set_load_data_repeat(asc.LoadDataRepeatParam())
         params = asc.LoadData3DParamsV2(
             pad_list=(cols.before, cols.after, rows.before, rows.after),
-            l1_h=rows.count,
-            l1_w=cols.count,
-            channel_size=self.channel_blocks * c0_of(l0.dtype),
+            l1_h=rows.pixels,
+            l1_w=cols.pixels,
+            channel_size=self.channels,
             k_extension=k,
             m_extension=round_up(m, FRACTAL_ROWS),
             k_start_pt=self.term + first,
