@@ -1,6 +1,6 @@
 """Compiles a program into a pure JAX function. docs/architecture.md explains the passes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from ascend_jax.engine.gradients import differentiable
 from ascend_jax.engine.plan import make_plan
 from ascend_jax.engine.roll import Roller
 from ascend_jax.engine.run import run_plan
+from ascend_jax.engine.speculate import Speculation, confirmed, speculate
 from ascend_jax.flow.graph import Input
 from ascend_jax.isa.program import Program
 
@@ -19,10 +20,11 @@ from ascend_jax.isa.program import Program
 class Tuning(NamedTuple):
     large: int  # bytes above which a step runs in parts
     least_saving: int  # steps that a scan must spare the compiler
+    speculate_from: int | None = None  # float32 operations that make it worth compiling a plan twice
 
 
 # A GPU has memory to spare, and pays dearly for each turn of a loop.
-TUNINGS = {"cpu": Tuning(16 << 20, 32), "gpu": Tuning(1 << 30, 256)}
+TUNINGS = {"cpu": Tuning(16 << 20, 32, 1 << 17), "gpu": Tuning(1 << 30, 256)}
 
 
 class Executable(NamedTuple):
@@ -36,7 +38,17 @@ class Executable(NamedTuple):
 def compile_program(program: Program, tuning: Tuning | None = None) -> Executable:
     tuning = tuning or TUNINGS["cpu" if jax.default_backend() == "cpu" else "gpu"]
     plan = make_plan(program, tuning.large)
-    flat = differentiable(partial(run_plan, plan, Roller(plan, tuning.least_saving).loops()))
+    speculation = Speculation() if tuning.speculate_from is None else speculate(plan, tuning.speculate_from)
+    loops = Roller(plan, tuning.least_saving).loops()
+    exact = jax.jit(lambda inputs: run_plan(plan, loops, frozenset(), inputs, None)[0])
+
+    def evaluate(inputs: Sequence[Any], twins: Sequence[Any] | None) -> tuple[Any, Any]:
+        if twins is not None or not speculation.steps:
+            return run_plan(plan, loops, frozenset(), inputs, twins)
+        quick, _ = run_plan(plan, loops, speculation.steps, inputs, None)
+        return confirmed(quick, speculation.outputs, partial(exact, inputs)), None
+
+    flat = differentiable(evaluate)
     inputs = [array for array in plan.arrays if isinstance(array, Input)]
     reads = [space for space, _ in inputs if space >= Buffer.GM]
     sizes = program.shared_bytes

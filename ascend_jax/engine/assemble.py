@@ -19,6 +19,7 @@ from ascend_jax.flow.indirect import take_runs
 _MOST_PASTES = 24
 _FEW_PASTES = 6
 _LONG_RUN = 16
+_MASK_PERIOD = 256
 
 
 class Start(NamedTuple):
@@ -70,13 +71,17 @@ def _in_lanes(box: Box, start: Start, width: int) -> Piece:
 
 
 def assemble(assembly: Assembly, sources: Sequence[Any], starts: Sequence[Start], width: int, poison: Any) -> jax.Array:
-    """The flat array. `sources` are the boxes' arrays, flat, with one element for each lane of `width` bytes."""
+    """The array, in the shape that its boxes suggest: XLA vectorises loops over those axes, not over their product.
+
+    `sources` are the boxes' arrays, with one element for each lane of `width` bytes.
+    """
     size = assembly.nbytes // width
     pieces = [(source, _in_lanes(box, start, width)) for source, box, start in zip(sources, assembly.boxes, starts)]
     if len(pieces) == 1 and not pieces[0][1].table and volume(assembly.boxes[0]) == assembly.nbytes:
         source, piece = pieces[0]
         if not overlapping((count, dst) for count, dst, _ in piece.modes):
-            return _take(source, piece).reshape(size)
+            whole = source.size == size and piece.modes == ((size, 1, 1),)
+            return jnp.asarray(source) if whole else _take(source, piece)
     fill = poison
     if not assembly.layered and sum(map(volume, assembly.boxes)) == assembly.nbytes:
         padding = [_constant(*pair) for pair in pieces]
@@ -86,6 +91,8 @@ def assemble(assembly: Assembly, sources: Sequence[Any], starts: Sequence[Start]
             pieces = [pair for pair, own in zip(pieces, padding) if own != common]
     windows = [_window(piece, size) for _, piece in pieces]
     run, _ = _common_run(pieces, size)
+    if run < _LONG_RUN and (chosen := _choose(pieces, size, fill)) is not None:
+        return chosen
     if not all(windows) or len(pieces) > (_FEW_PASTES if run >= _LONG_RUN else _MOST_PASTES):
         return _gather(pieces, size, fill)
     return _paste(pieces, windows, size, fill)
@@ -94,7 +101,7 @@ def assemble(assembly: Assembly, sources: Sequence[Any], starts: Sequence[Start]
 def _constant(source: Any, piece: Piece) -> bytes | None:
     """The one value that a piece repeats, if that is known now."""
     known = isinstance(source, np.ndarray) and isinstance(piece.start.value, int) and not piece.table
-    return source[piece.start.value].tobytes() if known and not any(src for _, _, src in piece.modes) else None
+    return source.flat[piece.start.value].tobytes() if known and not any(src for _, _, src in piece.modes) else None
 
 
 def _cut(x: jax.Array, start: Start, length: int, axis: int) -> jax.Array:
@@ -112,7 +119,7 @@ def _take(source: Any, piece: Piece) -> jax.Array:
     lowest = sum(min(0, (count - 1) * src) for count, _, src in modes)
     start = piece.start.map(lambda at: at + lowest)
     axes = sorted((axis for axis, mode in enumerate(modes) if mode[2]), key=lambda axis: -abs(modes[axis][2]))
-    x = _strided(jnp.asarray(source), start, [(modes[axis][0], abs(modes[axis][2])) for axis in axes])
+    x = _strided(jnp.ravel(source), start, [(modes[axis][0], abs(modes[axis][2])) for axis in axes])
     x = lax.transpose(x, np.argsort(axes).tolist())
     x = lax.broadcast_in_dim(x, piece.counts, sorted(axes))
     return lax.rev(x, backwards) if (backwards := [axis for axis in axes if modes[axis][2] < 0]) else x
@@ -174,13 +181,13 @@ def _paste(pieces: list[tuple[Any, Piece]], windows: list[Any], size: int, fill:
     ):
         cut = {axis for window in windows for axis, extent in enumerate(window.extent) if extent != shape[axis]}
         if len(cut) == 1:
-            return jnp.concatenate(tiles, cut.pop()).reshape(size)
+            return jnp.concatenate(tiles, cut.pop())
     _, corner, extent = windows[0]
     result = lax.pad(tiles[0], fill, [(at, whole - at - own, 0) for whole, at, own in zip(shape, corner, extent)])
     for tile, window in zip(tiles[1:], windows[1:]):
         result = _cut(result.ravel(), fixed(0), math.prod(window.shape), 0).reshape(window.shape)
         result = lax.dynamic_update_slice(result, tile, window.corner)
-    return result.ravel()[:size]
+    return result if result.size == size else result.ravel()[:size]
 
 
 def _common_run(pieces: list[tuple[Any, Piece]], size: int) -> tuple[int, int]:
@@ -195,6 +202,36 @@ def _common_run(pieces: list[tuple[Any, Piece]], size: int) -> tuple[int, int]:
     return run, pieces[0][1].modes[-1][2]
 
 
+def _enumerate(table: Table | None, modes: Modes) -> tuple[np.ndarray, np.ndarray]:
+    dsts, srcs = (table.dst, table.src) if table else (np.zeros(1, int), np.zeros(1, int))
+    for count, dst_stride, src_stride in modes:
+        dsts, srcs = (np.add.outer(at, np.arange(count) * by) for at, by in ((dsts, dst_stride), (srcs, src_stride)))
+    return dsts.ravel(), srcs.ravel()
+
+
+def _choose(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array | None:
+    """Where finely mixed pieces all stay in step with a few sources, as under a mask, each lane just picks one."""
+    layers: dict[tuple[int, int], Any] = {}
+    for source, (table, modes, dst, start) in pieces:
+        in_step = all(mode[1] == mode[2] for mode in modes) and (not table or (table.dst == table.src).all())
+        if not (in_step and isinstance(start.value, int)):
+            return None
+        layers[id(source), start.value - dst] = source
+    if not 1 < len(layers) <= _FEW_PASTES or len(layers) == len(pieces) == sum(len(p.modes) == 1 for _, p in pieces):
+        return None
+    choice, ranks = np.zeros(size, np.uint8), {key: rank for rank, key in enumerate(layers, 1)}
+    for source, (table, modes, dst, start) in pieces:
+        choice[_enumerate(table, modes)[0] + dst] = ranks[id(source), start.value - dst]
+    period = math.gcd(size, _MASK_PERIOD)
+    choice = choice.reshape(-1, period)
+    choice = choice[:1] if (choice == choice[0]).all() else choice
+    result = jnp.full((size // period, period), fill)
+    for (key, source), rank in zip(layers.items(), ranks.values()):
+        shifted = lax.pad(jnp.ravel(source), fill, [(-key[1], size + key[1] - source.size, 0)])
+        result = jnp.where(choice == rank, shifted.reshape(result.shape), result)
+    return result
+
+
 def _gather(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array:
     """Reads every run of the result from a table of starts in all the sources, laid end to end."""
     run, step = _common_run(pieces, size)
@@ -206,17 +243,13 @@ def _gather(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array:
     for source, (table, modes, dst, start) in pieces:
         if run > 1:
             modes = (*modes[:-1], (modes[-1][0] // run, run, run * step))
-        dsts, srcs = (table.dst, table.src) if table else (np.zeros(1, int), np.zeros(1, int))
-        for count, dst_stride, src_stride in modes:
-            dsts, srcs = (
-                np.add.outer(at, np.arange(count) * by) for at, by in ((dsts, dst_stride), (srcs, src_stride))
-            )
+        dsts, srcs = _enumerate(table, modes)
         known = isinstance(start.value, int)
         traced += [] if known else [start.value]
-        runs = (dsts.ravel() + dst) // run
-        starts[runs] = srcs.ravel() + bases[id(source)] + (start.value if known else 0)
+        runs = (dsts + dst) // run
+        starts[runs] = srcs + bases[id(source)] + (start.value if known else 0)
         owners[runs] = 0 if known else len(traced) - 1
     holes = [jnp.full(run, fill)] if (starts == ends[-1]).any() else []
     shifted = starts + jnp.stack(traced)[owners] if len(traced) > 1 else starts
-    taken = take_runs(jnp.concatenate([*sources.values(), *holes]), shifted, run if step else 1)
-    return jnp.broadcast_to(taken, (size // run, run)).reshape(size)
+    taken = take_runs(jnp.concatenate([*map(jnp.ravel, sources.values()), *holes]), shifted, run if step else 1)
+    return jnp.broadcast_to(taken, (size // run, run))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from functools import lru_cache
 
+import numpy as np
+
 from ascend_jax.engine.boxes import Box, coalesce, normalise, overlapping, progression
 from ascend_jax.engine.steps import Assembler, Assembly, Spread, Step, assembly, locate, spread_of
 from ascend_jax.flow.graph import Contents, Node
@@ -81,21 +83,39 @@ def _seats(nodes: list[Node], assembler: Assembler) -> list[Seat]:
 def _items_in_array(view: View, item_bytes: int, assembler: Assembler) -> Seat | None:
     """The byte of its array at which a view's first item starts, and the axes along which the others do."""
     recipe, sources = view
-    if len(sources) > 1:
-        return None
-    ((value, base),) = sources
-    _, start, spread = assembler.homes[value]
-    if spread is None:
-        start, base = start + base, 0
-    found = _item_axes(recipe, item_bytes, spread, base)
-    return found and (start + found[0], found[1])
+    parts = []
+    for slot in _leading_slots(recipe, item_bytes):
+        value, base = sources[slot]
+        array, start, spread = assembler.homes[value]
+        if spread is None:
+            start, base = start + base, 0
+        if not parts:
+            first_array, origin = array, start
+        if array != first_array:
+            return None
+        parts.append((start - origin, spread, base))
+    found = _item_axes(recipe, item_bytes, *parts)
+    return found and (origin + found[0], found[1])
 
 
 @lru_cache(maxsize=256)
-def _item_axes(recipe: Recipe, item_bytes: int, spread: Spread, base: int) -> Seat | None:
-    if recipe.dense and spread is None:
+def _leading_slots(recipe: Recipe, item_bytes: int) -> list[int]:
+    """The slots in which items start."""
+    return np.unique(recipe.at(np.arange(0, recipe.nbytes, item_bytes))[0]).tolist()
+
+
+@lru_cache(maxsize=256)
+def _item_axes(recipe: Recipe, item_bytes: int, *parts: tuple[int, Spread, int]) -> Seat | None:
+    if recipe.dense and parts[0][1] is None:
         return 0, ((recipe.nbytes // item_bytes, item_bytes),)
-    starts = locate(spread, recipe.offsets[:: item_bytes // recipe.width] + base)
+    slots, offsets = recipe.at(np.arange(0, recipe.nbytes, item_bytes))
+    part = np.searchsorted(_leading_slots(recipe, item_bytes), np.broadcast_to(slots, offsets.shape))
+    shifts, spreads, bases = zip(*parts)
+    starts = offsets + np.take(bases, part)
+    for spread in set(spreads) - {None}:
+        lanes = np.take([own == spread for own in spreads], part)
+        starts[lanes] = locate(spread, starts[lanes])
+    starts += np.take(shifts, part)
     modes = progression(starts, starts)
     if modes is None or any(stride <= 0 for _, stride, _ in modes):
         return None

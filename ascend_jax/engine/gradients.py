@@ -7,6 +7,7 @@ step. So rounding, quantising and the bit tricks of `numerics` pass gradients st
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import jax
@@ -16,10 +17,10 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ascend_jax.engine.steps import Step
 from ascend_jax.errors import fault
 from ascend_jax.flow.indirect import LOOK_UP, STORE
 from ascend_jax.isa.contraction import CONVOLVE, IMG2COL, MATMUL
+from ascend_jax.isa.op import Compute
 
 
 def twin_dtype(dtype: np.dtype) -> np.dtype:
@@ -39,30 +40,75 @@ def _with_tangent_of(exact: jax.Array, smooth: jax.Array) -> jax.Array:
 _with_tangent_of.defjvp(lambda primals, tangents: (_with_tangent_of(*primals), tangents[1]))
 
 
-def twin_of_result(step: Step, result: jax.Array, exact: Sequence[jax.Array], twins: Sequence[jax.Array]) -> jax.Array:
+def _times(slope: jax.Array, tangent: jax.Array) -> jax.Array:
+    return jnp.where(tangent == 0, 0, slope * tangent)
+
+
+def _batched_scaled(operands: Sequence[jax.Array], axes: Sequence[int | None]) -> tuple[jax.Array, int]:
+    fronted = (x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes))
+    return _scaled.bind(*jnp.broadcast_arrays(*fronted)), 0
+
+
+# A product in which a zero tangent or cotangent stays zero, even at a slope that is infinite or NaN.
+_scaled = Primitive("scaled_tangent")
+_scaled.def_impl(_times)
+_scaled.def_abstract_eval(lambda slope, tangent: tangent)
+mlir.register_lowering(_scaled, mlir.lower_fun(_times, multiple_results=False))
+batching.primitive_batchers[_scaled] = _batched_scaled
+ad.defbilinear(_scaled, lambda back, _, tangent: _scaled.bind(tangent, back), lambda back, s, _: _scaled.bind(s, back))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _elementwise(compute: Compute, value: jax.Array, *operands: jax.Array) -> jax.Array:
+    return value
+
+
+@partial(_elementwise.defjvp, symbolic_zeros=True)
+def _elementwise_jvp(compute: Compute, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[jax.Array, jax.Array]:
+    value, *operands = primals
+
+    def term(at: int, tangent: jax.Array) -> jax.Array:
+        def varied(x: jax.Array) -> jax.Array:
+            assert compute.maths.smooth
+            return compute.maths.smooth(*operands[:at], x, *operands[at + 1 :], *compute.params)
+
+        return _scaled.bind(jax.jvp(varied, [operands[at]], [jnp.ones_like(tangent)])[1], tangent).reshape(value.shape)
+
+    moving = [(at, t) for at, t in enumerate(tangents[1:]) if type(t) is not SymbolicZero]
+    terms = [term(at, tangent) for at, tangent in moving if at not in compute.maths.selectors]
+    total = sum(terms[1:], terms[0]).astype(value.dtype) if terms else jnp.zeros_like(value)
+    return _elementwise(compute, *primals), total
+
+
+def twin_of_result(
+    compute: Compute, result: jax.Array, exact: Sequence[jax.Array], twins: Sequence[jax.Array]
+) -> jax.Array:
     """Junk in padding has a zero cotangent, but zero times NaN is NaN: so what is not finite takes no part."""
-    assert step.compute
-    maths, value = step.compute.maths, constant_twin(result)
+    maths, value = compute.maths, constant_twin(result)
     if maths.smooth is None:
-        return value
+        refused = [refusal(twin) for at, twin in enumerate(twins) if at not in maths.selectors]
+        return value + sum(refused).astype(value.dtype) if refused else value
+    if not any(item.shape for item in (*compute.sources, compute.result)):
+        operands = [exact[at] if at in maths.selectors else twin.astype(jnp.float32) for at, twin in enumerate(twins)]
+        return _elementwise(compute, value, *operands)
     if maths in (MATMUL, CONVOLVE):
         twins = [jnp.where(jnp.isfinite(twin), twin, 0) for twin in twins]
     elif maths not in (LOOK_UP, STORE, IMG2COL):
-        items = len(exact[0])
-        finite = jnp.isfinite(value).reshape(items, -1).any(1)
+        batch = twins[0].shape[: twins[0].ndim - len(compute.sources[0].shape)]
+        finite = jnp.isfinite(value).reshape(*batch, -1).any(-1)
         twins = [
-            jnp.where(finite.reshape(items, *[1] * (twin.ndim - 1)), twin, 1).astype(jnp.float32) for twin in twins
+            jnp.where(finite.reshape(batch + (1,) * len(item.shape)), twin, 1).astype(jnp.float32)
+            for twin, item in zip(twins, compute.sources)
         ]
-    operands = [exact[index] if index in maths.selectors else twin for index, twin in enumerate(twins)]
-    smooth = maths.smooth(*operands, *step.compute.params)
-    return _with_tangent_of(value, smooth.astype(value.dtype).reshape(value.shape))
+    operands = [exact[at] if at in maths.selectors else twin for at, twin in enumerate(twins)]
+    return _with_tangent_of(value, maths.smooth(*operands, *compute.params).astype(value.dtype).reshape(value.shape))
 
 
 def _refuse(*_: Any, **__: Any) -> NoReturn:
     raise fault(
         "unsupported",
         "a gradient would have to cross a reinterpretation of bits: the kernel reads a differentiated value as "
-        "another type. Convert it with asc.cast, or stop its gradient",
+        "another type, works on its bits, or packs it as int4 or 64-bit. Use asc.cast, or stop its gradient",
     )
 
 
@@ -99,7 +145,7 @@ def differentiable(run: Callable[[Sequence[Any], Sequence[Any] | None], tuple[An
             given = dict(zip(moving, moved))
             outputs, twins = run(frozen, [constant_twin(given.get(at, x)) for at, x in enumerate(frozen)])
             return [
-                _with_tangent_of(out, twin.astype(out.dtype)) if _is_float(out) else out
+                _with_tangent_of(out, twin.astype(out.dtype).reshape(out.shape)) if _is_float(out) else out
                 for out, twin in zip(outputs, twins)
             ]
 

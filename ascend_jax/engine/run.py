@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+import operator
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import jax
@@ -10,19 +12,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ascend_jax import numerics
 from ascend_jax.engine.assemble import Start, assemble, fixed, lane_width
 from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Loop, boxes_of
 from ascend_jax.engine.steps import Assembly, Step
 from ascend_jax.flow.graph import Constant
-from ascend_jax.isa.contraction import CONVOLVE, MATMUL
+from ascend_jax.flow.indirect import LOOK_UP, STORE
+from ascend_jax.isa.contraction import CONVOLVE, IMG2COL, MATMUL
 from ascend_jax.isa.program import POISON
 from ascend_jax.layout.moving import seal, unseal
 
 
 class Held(NamedTuple):
-    """A flat array, and under differentiation its twin. A constant is NumPy bytes, and has none."""
+    """An array of any shape, and under differentiation its twin. A constant is NumPy bytes, and has none."""
 
     exact: Any
     twin: Any = None
@@ -32,40 +36,54 @@ Reads = Iterator[tuple[Held, Start]]  # for each box of a step
 
 
 def run_plan(
-    plan: Plan, loops: Mapping[int, Loop], inputs: Sequence[Any], twins: Sequence[Any] | None
+    plan: Plan, loops: Mapping[int, Loop], quick: Set[int], inputs: Sequence[Any], twins: Sequence[Any] | None
 ) -> tuple[list[Any], list[Any]]:
-    """Takes the plan's inputs in their order, flat, and gives its outputs and their twins likewise."""
+    """Takes the plan's inputs in their order, and gives its outputs and their twins. Steps in `quick` speculate."""
     given = iter(map(Held, inputs, twins or [None] * len(inputs)))
     held: dict[int, Held] = {}
     id = 0
     while id < len(plan.arrays):
         array = plan.arrays[id]
         if id in loops:
-            held |= _run_loop(plan, loops[id], held, twins is not None)
+            held |= _run_loop(plan, loops[id], held, quick, twins is not None)
         elif isinstance(array, Step):
-            held[id] = _run_step(array, ((held[box[0]], fixed(box[4])) for box in boxes_of(array)), twins is not None)
+            reads = ((held[box[0]], fixed(box[4])) for box in boxes_of(array))
+            held[id] = _run_step(array, reads, id in quick, twins is not None)
         else:
             held[id] = Held(np.frombuffer(bytes(array.data), np.uint8)) if isinstance(array, Constant) else next(given)
         id = loops[id].end if id in loops else id + 1
     return [held[id].exact for id in plan.outputs.values()], [held[id].twin for id in plan.outputs.values()]
 
 
-def _run_step(step: Step, reads: Reads, differentiate: bool) -> Held:
+def _run_step(step: Step, reads: Reads, quick: bool, differentiate: bool) -> Held:
+    compute = step.compute
     # A product's NaN payloads are nobody's business, and XLA folds plain transposes into it.
-    keep_bits = not step.compute or step.compute.maths not in (MATMUL, CONVOLVE)
+    keep_bits = not compute or compute.maths not in (MATMUL, CONVOLVE)
     operands = [_operand(o, [next(reads) for _ in o.boxes], keep_bits, differentiate) for o in step.operands]
-    if step.compute is None:
-        return operands[0][0]
-    exact, twins = zip(*(operand for operand, _ in operands))
-    result = step.compute(*exact).reshape(-1)
-    assert (result.dtype, result.nbytes) == (step.dtype, step.nbytes), step.compute
-    if not differentiate:
-        return Held(result)
-    twin = twin_of_result(step, result, exact, twins)
-    if step.compute.maths.smooth is None:  # it may be arithmetic on a float's bits, whose gradient is not zero
-        selectors = step.compute.maths.selectors
-        twin += sum(refused for index, (_, refused) in enumerate(operands) if index not in selectors)
-    return Held(result, twin.astype(twin_dtype(step.dtype)))
+    if compute is None:
+        return operands[0]
+    shapes = [operand.shape for operand in step.operands]
+    if keep_bits and compute.maths not in (LOOK_UP, STORE, IMG2COL):
+        batch = _batch_shape(step, [operand.exact.shape for operand in operands])
+        shapes = [batch + item.shape for item in compute.sources]
+    exact, twins = zip(
+        *(jax.tree.map(lambda x, shape=shape: x.reshape(shape), o) for o, shape in zip(operands, shapes))
+    )
+    with numerics.speculating(quick):
+        result = compute(*exact)
+    assert (result.dtype, result.nbytes) == (step.dtype, step.nbytes), compute
+    return Held(result, twin_of_result(compute, result, exact, twins) if differentiate else None)
+
+
+def _batch_shape(step: Step, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    """Axes for the items that keep apart those of the operands, as far as these agree."""
+    items = step.operands[0].shape[0]
+    cuts = {1, items}
+    for shape in sorted(shapes, key=len, reverse=True):
+        for outer in itertools.accumulate(shape, operator.mul):
+            if all(max(outer, cut) % min(outer, cut) == 0 for cut in cuts) and outer < items:
+                cuts.add(outer)
+    return tuple(b // a for a, b in itertools.pairwise(sorted(cuts))) or (1,)
 
 
 def _retyped(x: Any, dtype: np.dtype) -> Any:
@@ -73,14 +91,11 @@ def _retyped(x: Any, dtype: np.dtype) -> Any:
         return x
     xp = np if isinstance(x, np.ndarray) else jnp
     spare = -x.nbytes % dtype.itemsize // x.dtype.itemsize
-    bits = x.view(f"uint{8 * x.dtype.itemsize}")
+    bits = x.view(f"uint{8 * x.dtype.itemsize}").ravel()
     return (xp.pad(bits, (0, spare)) if spare else bits).view(f"uint{8 * dtype.itemsize}").view(dtype)
 
 
-def _operand(
-    assembly: Assembly, reads: list[tuple[Held, Start]], keep_bits: bool, differentiate: bool
-) -> tuple[Held, Any]:
-    """The assembled operand; and a zero that refuses the gradient of any source whose bits it reinterprets."""
+def _operand(assembly: Assembly, reads: list[tuple[Held, Start]], keep_bits: bool, differentiate: bool) -> Held:
     starts = [start for _, start in reads]
     width = lane_width(assembly, starts)
     lane = assembly.dtype if width == assembly.dtype.itemsize else np.dtype(f"uint{8 * width}")
@@ -95,20 +110,22 @@ def _operand(
         exact = unseal(build({key: seal(array) for key, array in retyped.items()}, seal(poison)), lane)
     else:
         exact = build(retyped, poison)
-    exact = _retyped(exact, assembly.dtype).reshape(assembly.shape)
+    exact = _retyped(exact, assembly.dtype)
     if not differentiate:
-        return Held(exact), 0
+        return Held(exact)
     own = {key: s.twin for key, s in sources.items() if s.twin is not None and s.exact.dtype == lane == assembly.dtype}
     refused = sum(refusal(s.twin) for key, s in sources.items() if s.twin is not None and key not in own)
     if own:
         twins = {key: own[key] if key in own else constant_twin(array) for key, array in retyped.items()}
-        twin = build(twins, np.zeros(1, twin_dtype(lane))).reshape(assembly.shape)
+        twin = build(twins, np.zeros(1, twin_dtype(lane))).reshape(exact.shape)
     else:
         twin = constant_twin(exact)
-    return Held(exact, twin if isinstance(refused, int) else twin + refused.astype(twin.dtype)), refused
+    return Held(exact, twin if isinstance(refused, int) else twin + refused.astype(twin.dtype))
 
 
-def _run_loop(plan: Plan, loop: Loop, before: Mapping[int, Held], differentiate: bool) -> dict[int, Held]:
+def _run_loop(
+    plan: Plan, loop: Loop, before: Mapping[int, Held], quick: Set[int], differentiate: bool
+) -> dict[int, Held]:
     """Returns the arrays that later steps read."""
     steps: list[Any] = plan.arrays[loop.start : loop.start + loop.period]
     references = [reference for step in loop.references for reference in step]
@@ -129,7 +146,7 @@ def _run_loop(plan: Plan, loop: Loop, before: Mapping[int, Held], differentiate:
         return Held(zeros, constant_twin(zeros) if differentiate else None)
 
     def opened(id: int, sealed: Held) -> Held:
-        return Held(unseal(sealed.exact.reshape(-1), step_of(id).dtype), jax.tree.map(jnp.ravel, sealed.twin))
+        return Held(unseal(sealed.exact, step_of(id).dtype), sealed.twin)
 
     def turn(carry: list[Held], starts: list[jax.Array]) -> tuple[list[Held], list[Held]]:
         now = dict(zip(tables, starts))
@@ -138,7 +155,9 @@ def _run_loop(plan: Plan, loop: Loop, before: Mapping[int, Held], differentiate:
             pairs = (
                 ((held if r.moves else before)[r.array], _start(now.get(r.starts.tobytes()), r.starts)) for r in reads
             )
-            held[id] = _run_step(step, pairs, differentiate)
+            held[id] = _run_step(
+                step, pairs, all(at in quick for at in range(id, loop.end, loop.period)), differentiate
+            )
         stacked = [_sealed(held[loop.start + place]) for place in loop.stacks]
         return [_sealed(held[id + loop.period]) for id in latest], stacked
 
@@ -152,4 +171,4 @@ def _start(value: jax.Array | None, values: np.ndarray) -> Start:
 
 
 def _sealed(held: Held) -> Held:
-    return Held(seal(held.exact), held.twin)
+    return jax.tree.map(jnp.ravel, Held(seal(held.exact), held.twin))

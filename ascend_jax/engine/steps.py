@@ -79,7 +79,7 @@ class Assembler:
 
     def address(self, view: View) -> tuple[int, int]:
         """An array and a byte in it, by which to put tiles in their natural order."""
-        value, base = view[1][0] if len(view[1]) == 1 else max(view[1])  # constants have the lowest ids, mostly
+        value, base = view[1][view[0].first_slot]
         array, start, spread = self.homes[value]
         return array, start + (locate(spread, base) if spread else base)
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ascend_jax.isa.op import Compute, Maths
+from ascend_jax.isa.op import Compute, Maths, always
 from ascend_jax.layout.access import Access
 from ascend_jax.layout.moving import move
 
@@ -112,6 +112,6 @@ def _store_smoothly(
 
 
 # The first source is the whole array, shared by all items.
-LOOK_UP = Maths(_look_up, _look_up, selectors=(1, 2))
+LOOK_UP = Maths(_look_up, _look_up, selectors=(1, 2), keeps_nan=always)
 # Likewise; and the result is one whole array, after all items have been stored in their order.
 STORE = Maths(_store, _store_smoothly, selectors=(1, 2))

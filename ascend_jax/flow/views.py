@@ -43,6 +43,10 @@ class Recipe:
         return 0 if self._slots is None else self._slots[lanes], self._offsets[lanes] + (positions - lanes * self.width)
 
     @cached_property
+    def first_slot(self) -> int:
+        return 0 if self._slots is None else int(self._slots[0])
+
+    @cached_property
     def pieces(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each slot: the positions of its lanes, and their offsets."""
         if self._slots is None:

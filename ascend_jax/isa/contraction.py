@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ascend_jax.isa.op import Maths
+from ascend_jax.isa.op import Maths, always
 
 
 def accumulator_of(dtype: np.dtype) -> np.dtype:
@@ -37,7 +37,7 @@ def _spread_product(a: np.ndarray, b: np.ndarray, init: np.ndarray | bool = Fals
 
 
 # Sources [m, k], [k, n] and optionally the initial [m, n]; one item (`item_axes=0`).
-MATMUL = Maths(multiply, multiply, spread=_spread_product)
+MATMUL = Maths(multiply, multiply, spread=_spread_product, keeps_nan=always)
 
 
 class Window(NamedTuple):
@@ -91,7 +91,7 @@ def _spread_unfold(image: np.ndarray, pad_value: np.ndarray, window: Window) -> 
 
 # Sources [C1, H, W, C0] and the pad value []; parameter a `Window`; one item. The result is the whole virtual matrix,
 # so that all loads from one image share it.
-IMG2COL = Maths(unfold, unfold, spread=_spread_unfold)
+IMG2COL = Maths(unfold, unfold, spread=_spread_unfold, keeps_nan=always)
 
 
 def convolve(images: jax.Array, weights: jax.Array, *rest: Any) -> jax.Array:
@@ -114,4 +114,4 @@ def convolve(images: jax.Array, weights: jax.Array, *rest: Any) -> jax.Array:
 
 
 # No instruction has this maths: the engine makes it of IMG2COL and MATMUL.
-CONVOLVE = Maths(convolve, convolve)
+CONVOLVE = Maths(convolve, convolve, keeps_nan=always)

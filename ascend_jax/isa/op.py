@@ -35,12 +35,18 @@ class Maths:
     """
 
     exact: Callable[..., jax.Array]
-    # The same in plain float32 `jax.numpy`, which gradients follow. None where there is no gradient, as in a compare.
+    # The same in plain float32 `jax.numpy`, which gradients follow. Without it, a gradient through it is an error.
     smooth: Callable[..., jax.Array] | None = None
-    # Sources that choose rather than carry values, such as indices. `smooth` gets them as they are.
+    # Sources that choose rather than carry values, such as indices or what is compared. They get no gradient.
     selectors: tuple[int, ...] = ()
     # `(*masks, *params) -> mask` in NumPy: the result lanes that depend on the marked ones. None: all of their item.
     spread: Callable[..., np.ndarray] | None = None
+    # `(*params) -> bool`: whether a NaN in a source makes NaN of every float result that the lane has a part in.
+    keeps_nan: Callable[..., bool] = lambda *params: False
+
+
+def always(*params: Any) -> bool:
+    return True
 
 
 class Signature(NamedTuple):
@@ -145,8 +151,9 @@ class Op:
     facts: Mapping[str, Any] = field(default_factory=dict)
     # Start alignment in bytes by operand index, where it is not the buffer's own.
     alignment: Mapping[int, int] = field(default_factory=dict)
-    # `() -> accesses`: what the hardware reads, where `assigns` name more than the result depends on.
-    true_reads: Callable[[], Sequence[Access]] | None = None
+    # What the hardware reads, where `assigns` name more than the result depends on. A function puts off working it out
+    # until the checker asks; addresses are then held to the bounds of all that `assigns` name.
+    true_reads: Sequence[Access] | Callable[[], Sequence[Access]] = ()
     sync: Sync | None = None
     indirect: Indirect | None = None
     atomic: bool = False
@@ -154,11 +161,13 @@ class Op:
 
     @cached_property
     def _sources(self) -> tuple[Access, ...]:
+        if self.true_reads and not callable(self.true_reads):
+            return tuple(self.true_reads)
         return tuple(dict.fromkeys(src for assign in self.assigns for src in assign.srcs if src.operand.index >= 0))
 
     @cached_property
     def reads(self) -> tuple[Access, ...]:
-        return tuple(self.true_reads()) if self.true_reads else self._sources
+        return tuple(self.true_reads()) if callable(self.true_reads) else self._sources
 
     @cached_property
     def writes(self) -> tuple[Access, ...]:

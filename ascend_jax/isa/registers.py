@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ascend_jax.dtypes import DataType, float32
+from ascend_jax.dtypes import DataType
 
 ALL_LANES = 2**128 - 1
 
@@ -17,13 +17,12 @@ class Registers(NamedTuple):
     deq_scale: Any = None
     # Movement
     atomic: tuple[str, DataType] | None = None  # "add", "max" or "min"
-    atomic_dtype: DataType = float32  # outlasts `atomic`
-    pad_value: Any = None
-    loop_modes: Any = None
+    pad_value: Any = None  # bits, or a number that has no type yet
+    loop_modes: Any = None  # the 950's loops around copies, by direction
     # img2col: register words, for sets A and B
     fmatrix: tuple[int, int] = (0, 0)
     l3d_rpt: tuple[int, int] = (1 << 16, 1 << 16)
-    padding: tuple[int, int] = (0, 0)
+    padding: tuple[Any, Any] = (0, 0)
     boundary: int = 0
     load_repeat: tuple[int, int, int] = (0, 1, 0)  # the 950's library writes these into L3D_RPT at each load
     # Cube and fixpipe

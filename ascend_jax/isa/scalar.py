@@ -13,7 +13,7 @@ from ascend_jax import numerics
 from ascend_jax.arch import Buffer, Pipe
 from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import Assign, Maths, Op
+from ascend_jax.isa.op import Assign, Maths, Op, always
 from ascend_jax.layout.access import Access, Operand
 
 
@@ -41,15 +41,18 @@ def _compare(test: Callable[[jax.Array, jax.Array], jax.Array], a: jax.Array, b:
     return numerics.compare(a, b, test.__name__.upper()).astype(jnp.int32)
 
 
-COMPARISONS = {name: Maths(partial(_compare, getattr(operator, name))) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+COMPARISONS = {
+    name: Maths(partial(_compare, getattr(operator, name)), selectors=(0, 1))
+    for name in ("lt", "le", "gt", "ge", "eq", "ne")
+}
 ARITHMETIC = {
-    "add": Maths(numerics.add, jnp.add),
-    "sub": Maths(numerics.sub, jnp.subtract),
-    "mul": Maths(numerics.mul, jnp.multiply),
-    "div": Maths(_divide, jnp.divide),
-    "sqrt": Maths(numerics.sqrt, jnp.sqrt),
-    "abs": Maths(numerics.absolute, jnp.abs),
-    "neg": Maths(jnp.negative, jnp.negative),
+    "add": Maths(numerics.add, jnp.add, keeps_nan=always),
+    "sub": Maths(numerics.sub, jnp.subtract, keeps_nan=always),
+    "mul": Maths(numerics.mul, jnp.multiply, keeps_nan=always),
+    "div": Maths(_divide, jnp.divide, keeps_nan=always),
+    "sqrt": Maths(numerics.sqrt, jnp.sqrt, keeps_nan=always),
+    "abs": Maths(numerics.absolute, jnp.abs, keeps_nan=always),
+    "neg": Maths(jnp.negative, jnp.negative, keeps_nan=always),
 }
 INTEGER_ONLY = {
     "mod": Maths(lax.rem),
@@ -109,7 +112,7 @@ def _narrow_index(x: jax.Array, src: DataType) -> jax.Array:
     return jnp.where(high == low >> 31, low, (high >> 31) ^ (2**31 - 1))
 
 
-_CONVERT = Maths(_convert, lambda x, *params: x)
+_CONVERT = Maths(_convert, lambda x, *params: x, keeps_nan=always)
 _CONVERT_WIDE = Maths(_convert)
 _NARROW_INDEX = Maths(_narrow_index)
 

@@ -207,6 +207,8 @@ class LocalTensor(Tensor):
         return RuntimeInt(self._remaining_bytes())
 
     def get_phy_addr(self, offset: Any = 0) -> int:
+        if current := active.get():  # an address alone does not say its type, which trans_data_to_5hd needs
+            current.state.setdefault("addressed", {})[self.place[2]] = self
         return RuntimeInt(self._shifted(offset).place[1])
 
     def get_position(self) -> TPosition:

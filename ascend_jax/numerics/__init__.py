@@ -9,6 +9,7 @@ from .casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
 from .exponential import exp, log
 from .fusion import stored
 from .ordering import absolute, compare, max_along, maximum, min_along, minimum, order_key, relu
+from .speculation import speculating
 from .tree import tree_sum
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "round_to_hf32",
     "rsqrt",
     "saturate",
+    "speculating",
     "sqrt",
     "stored",
     "sub",

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from . import corrected, subnormal
+from . import corrected, speculation, subnormal
 from .bits import SIGN, elementwise, from_bits, is_float, pin, to_bits
 from .fusion import computed_once
 from .rounding import narrow, widen
@@ -19,9 +19,11 @@ from .rounding import narrow, widen
 Operation = Callable[..., Array]
 
 
-def _in_float32(*operands: Array, cpu: Operation, cpu_half: Operation, other: Operation) -> Array:
+def _in_float32(*operands: Array, cpu: Operation, cpu_half: Operation, other: Operation, quick: Operation | None = None) -> Array:
     """Runs the form that suits the platform. float16 values never reach float32's subnormals, so they cost less."""
     dtype = operands[0].dtype
+    if quick and speculation.is_speculating(operands[0]):
+        cpu = quick
     wide = jnp.broadcast_arrays(*map(widen, operands))
     result = lax.platform_dependent(*wide, cpu=cpu_half if dtype == np.float16 else cpu, default=other)
     return computed_once(narrow(result, dtype))
@@ -37,7 +39,7 @@ def _plain_add(a: Array, b: Array) -> Array:
 def add(a: Array, b: Array) -> Array:
     if not is_float(a):
         return a + b
-    return _in_float32(a, b, cpu=subnormal.add, cpu_half=_plain_add, other=lambda a, b: _plain_add(pin(a), pin(b)))
+    return _in_float32(a, b, cpu=subnormal.add, cpu_half=_plain_add, other=lambda a, b: _plain_add(pin(a), pin(b)), quick=speculation.add)
 
 
 @elementwise
@@ -52,7 +54,7 @@ def sub(a: Array, b: Array) -> Array:
 def mul(a: Array, b: Array) -> Array:
     if not is_float(a):
         return a * b
-    return _in_float32(a, b, cpu=subnormal.mul, cpu_half=lax.mul, other=lambda a, b: pin(pin(a) * pin(b)))
+    return _in_float32(a, b, cpu=subnormal.mul, cpu_half=lax.mul, other=lambda a, b: pin(pin(a) * pin(b)), quick=speculation.mul)
 
 
 @elementwise
@@ -60,7 +62,7 @@ def div(a: Array, b: Array) -> Array:
     """`a / b`. An integer quotient is truncated."""
     if not is_float(a):
         return lax.div(*jnp.broadcast_arrays(a, b))
-    return _in_float32(a, b, cpu=subnormal.div, cpu_half=subnormal.divide, other=corrected.div)
+    return _in_float32(a, b, cpu=subnormal.div, cpu_half=subnormal.divide, other=corrected.div, quick=speculation.div)
 
 
 @elementwise

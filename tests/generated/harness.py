@@ -1,20 +1,23 @@
-"""Runs a generated program on the engine and on `CoreState`.
+"""Runs a program on the engine and on `CoreState`.
 
-A step is a function `step(rng, gm)` that makes one random legal call, or a few. `gm` is a `GlobalTensor` of
-`GM_BYTES` uint8, to be reinterpreted and sliced. Steps keep within the first `LOCAL_BYTES` of each on-chip buffer (all of
-BIAS), and put back the registers that they change. Flags are not needed.
+Generated programs are made of steps: functions `step(rng, gm)` that make one random legal call, or a few. `gm` is a
+`GlobalTensor` of `GM_BYTES` uint8, to be reinterpreted and sliced. Steps keep within the first `LOCAL_BYTES` of each
+on-chip buffer, and put back the registers that they change. Flags are not needed.
 """
 
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.engine import compile_program
+from ascend_jax.flow.order import order
+from ascend_jax.machine import shared_memories
 
 GM_BYTES = LOCAL_BYTES = 8192
 
 
-def random_memory(rng):
+def random_memory(rng, nbytes=GM_BYTES):
     """Bytes that make finite floats of ordinary size at every width."""
-    data = rng.integers(0, 256, GM_BYTES, np.uint8)
+    data = rng.integers(0, 256, nbytes, np.uint8)
     data[1::2] = data[1::2] & 0x83 | 0x3C
     return data
 
@@ -25,8 +28,22 @@ def whole(address):
     return tensor
 
 
-def both_ways(body, *arrays, chip="a2"):
-    """The arrays after `body(*addresses)`: from a launch, and from the bare machine."""
-    with asc.target(chip):
-        launched = asc.jit(lambda a, b: body(a, b), check="off")[1](*(array.copy() for array in arrays))
-    return launched, asc.execute(body, asc.CoreState.create(chip), *arrays)[1]
+def on_machine(program, arrays):
+    states = [asc.CoreState.create(program.chip, core.scalar_bytes) for core in program.cores]
+    shared = shared_memories(program, arrays)
+    for core, _, instruction in order(program):
+        states[core], shared = states[core].step(instruction, shared)
+    return [np.asarray(shared[space]) for space in range(asc.Buffer.GM, asc.Buffer.GM + len(arrays))]
+
+
+def on_engine(program, arrays, tuning=None):
+    run, reads, writes = compile_program(program, tuning)
+    results = dict(enumerate(arrays, asc.Buffer.GM))
+    results |= zip(writes, run(*(results[space] for space in reads)))
+    return [np.ravel(result).view(np.uint8) for space, result in sorted(results.items()) if space >= asc.Buffer.GM]
+
+
+def assert_engine_matches_machine(program, arrays, tuning=None):
+    assert program.complete, program.findings
+    for got, expected in zip(on_engine(program, arrays, tuning), on_machine(program, arrays), strict=True):
+        np.testing.assert_array_equal(got, expected)

@@ -122,9 +122,8 @@ def load_2d(arch: str, dst: Operand, src: Operand, params: LoadData2DParams) -> 
 def load_window(arch: str, dst: Operand, src: Operand, params: LoadData2DParamsV2) -> Op | None:
     require_chip("load_data with LoadData2DParamsV2", arch, "a5")
     pipe = _require_load(arch, dst, src, params.if_transpose)
-    step = U16 if src.buffer == GM else U8
     starts = {"m_start_position": U32, "k_start_position": U32, "src_stride": (-(2**31), 2**31 - 1)}
-    require_fields(params, {**starts, "m_step": step, "k_step": step, "dst_stride": U16})
+    require_fields(params, {**starts, "m_step": U8, "k_step": U8, "dst_stride": U16})
     if not (params.m_step and params.k_step):
         return None
     if not params.if_transpose:

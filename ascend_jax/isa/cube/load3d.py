@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from ascend_jax.isa.contraction import IMG2COL, Window
 from ascend_jax.isa.cube.load2d import INTO_L0
 from ascend_jax.isa.cube.words import Fmatrix, L3dRpt, from_word
 from ascend_jax.isa.movement.addressing import (
-    BLOCK,
     MAX_LANES,
     ROWS,
     as_lanes,
@@ -61,13 +61,8 @@ class Load3D(NamedTuple):
     en_transpose: bool
 
 
-_LIMITS: dict[str, int | tuple[int, int]] = {
-    **dict.fromkeys(("channel_size", "k_extension", "m_extension", "k_start_pt"), U16),
-    "m_start_pt": U15,
-    **dict.fromkeys(("stride_w", "stride_h"), 63),
-    **dict.fromkeys(("filter_w", "filter_h"), 511),
-    **dict.fromkeys(("dilation_filter_w", "dilation_filter_h"), U8),
-}
+_SIZES = dict.fromkeys(Load3D._fields[:4], U16) | {"m_start_pt": U15, "filter_w": 511, "filter_h": 511}
+_STEPS = {"stride_w": (1, 63), "stride_h": (1, 63), "dilation_filter_w": (1, U8), "dilation_filter_h": (1, U8)}
 
 
 class Span(NamedTuple):
@@ -121,6 +116,48 @@ def _gathered(written: Access, src: Operand, pad: Operand, offsets: np.ndarray, 
     return [assign for assign in assigns if assign.dst.size]
 
 
+@lru_cache(maxsize=64)
+def _unfold(src: Operand, pad: Operand, shape: tuple[int, ...], window: Window) -> Assign:
+    """The whole matrix, as a temporary. The loads of all its windows share this one assignment, and its tables."""
+    matrix = dense(temporary(src.dtype), _matrix_shape(shape, window))
+    return Assign(matrix, dense(src, shape), one(pad), maths=IMG2COL, params=(window,), item_axes=0)
+
+
+def _window(name: str, load: Load3D, fmatrix: Fmatrix) -> Window:
+    if not (fmatrix.height and fmatrix.width):
+        raise fault("state", f"{name} finds an empty image in FMATRIX: set that register first, or use an auto mode")
+    require_fields(fmatrix, {"height": U15, "width": U15})
+    require_fields(load, _STEPS)
+    window = Window(
+        (load.filter_h, load.filter_w),
+        (load.stride_h, load.stride_w),
+        (load.dilation_filter_h, load.dilation_filter_w),
+        tuple(fmatrix[2:]),
+    )
+    if min(window.output(fmatrix.height, fmatrix.width)) < 1:
+        raise fault("range", f"the filter does not fit the padded image of {fmatrix.height}x{fmatrix.width}: {window}")
+    return window
+
+
+def _matrix_shape(shape: Sequence[int], window: Window) -> tuple[int, int]:
+    c1, height, width, c0 = shape
+    return math.prod(window.output(height, width)), c1 * math.prod(window.filter) * c0
+
+
+def _spans(src: Operand, load: Load3D, rpt: L3dRpt, matrix: tuple[int, int]) -> tuple[Span, Span]:
+    """The rows and the columns, which move in whole blocks."""
+    c0, lanes = per_block(src), per_block(as_lanes(src))
+    require_multiple("k_start_pt", load.k_start_pt, c0)
+    start, extension = load.k_start_pt // c0 * lanes, ceil_div(load.k_extension, c0) * lanes
+    if load.m_start_pt >= matrix[0] or start >= matrix[1]:
+        size = f"{matrix[0]}x{matrix[1] * c0 // lanes}"
+        raise fault("range", f"the window starts at ({load.m_start_pt}, {load.k_start_pt}), outside the {size} matrix")
+    require_lanes(rpt.repeat_time * load.m_extension * extension)
+    times = (1, rpt.repeat_time) if rpt.repeat_mode else (rpt.repeat_time, 1)
+    rows = _span(load.m_start_pt, load.m_extension, matrix[0], ROWS, times[0], rpt.repeat_stride)
+    return rows, _span(start, extension, matrix[1], lanes, times[1], rpt.repeat_stride)
+
+
 def load_3d(
     arch: str,
     dst: Operand,
@@ -129,8 +166,8 @@ def load_3d(
     load: Load3D,
     fmatrix_word: int,
     rpt_word: int,
-    ring: tuple[int, int] | None = None,
-    name: str = "load_data",
+    ring: tuple[int, int] | None,
+    name: str,
 ) -> Op | None:
     """With `ring`, a (start, boundary) in bytes, `src` is all of L1, and the image's addresses wrap."""
     pipe = require_path(f"{name} in 3D", arch, dst, src, INTO_L0)
@@ -138,59 +175,35 @@ def load_3d(
     widths = (4, 8, 16, 32) if not transpose else (16, 32) if arch == "a2" else (8, 16, 32)
     require_same_type(f"a transposing {name} in 3D" if transpose else f"{name} in 3D", dst, src, widths)
     fmatrix, rpt = from_word(Fmatrix, fmatrix_word), from_word(L3dRpt, rpt_word)
-    require_fields(load, _LIMITS)
-    require_fields(fmatrix, {"height": U15, "width": U15})
+    require_fields(load, _SIZES)
     if not (all(load[:3]) and load.filter_w and load.filter_h and rpt.repeat_time):
         return None
-    if not (fmatrix.height and fmatrix.width):
-        raise fault("state", f"{name} finds an empty image in FMATRIX: set that register first, or use an auto mode")
-    require_fields(
-        load, {"stride_w": (1, 63), "stride_h": (1, 63), "dilation_filter_w": (1, U8), "dilation_filter_h": (1, U8)}
-    )
-    require_multiple("k_start_pt", load.k_start_pt, per_block(src))
-    window = Window(
-        (load.filter_h, load.filter_w),
-        (load.stride_h, load.stride_w),
-        (load.dilation_filter_h, load.dilation_filter_w),
-        tuple(fmatrix[2:]),
-    )
-    out_height, out_width = window.output(fmatrix.height, fmatrix.width)
-    if out_height < 1 or out_width < 1:
-        raise fault("range", f"the filter does not fit the padded image of {fmatrix.height}x{fmatrix.width}: {window}")
-
-    shape = _image_shape(src, load.channel_size, fmatrix)
-    matrix = out_height * out_width, shape[0] * load.filter_h * load.filter_w * shape[3]
-    blocks = load.k_start_pt // per_block(src), ceil_div(load.k_extension, per_block(src))
+    window, shape = _window(name, load, fmatrix), _image_shape(src, load.channel_size, fmatrix)
+    matrix = _matrix_shape(shape, window)
+    rows, cols = _spans(src, load, rpt, matrix)
     dst, src = as_lanes(dst), as_lanes(src)
     pad, c0 = pad.as_type(src.dtype), per_block(src)
-    times = (1, rpt.repeat_time) if rpt.repeat_mode else (rpt.repeat_time, 1)
-    require_lanes(rpt.repeat_time * load.m_extension * blocks[1] * c0)
-    rows = _span(load.m_start_pt, load.m_extension, matrix[0], ROWS, times[0], rpt.repeat_stride)
-    cols = _span(blocks[0] * c0, blocks[1] * c0, matrix[1], c0, times[1], rpt.repeat_stride)
-    if not (rows.source.size and cols.source.size):
-        start = f"({load.m_start_pt}, {load.k_start_pt})"
-        raise fault(
-            "range", f"{name} starts at {start}, outside the img2col matrix of {matrix[0]} rows and its columns"
-        )
     written = _destination(arch, dst, rows, cols, transpose, rpt)
-    fractals = rows.length // ROWS * (cols.length // c0)
+    fractals, out_width = rows.length // ROWS * (cols.length // c0), window.output(*shape[1:3])[1]
     facts = {"fractals": fractals, "transpose": transpose, "window": window, "out_width": out_width}
+    outer, inner = (cols, rows) if transpose else (rows, cols)
+    overlaps = arch == "a5" and inner.target[-1] >= c0 and outer.target[-1] >= ROWS * rpt.dst_stride
+    warning = f"{name} overwrites its own result: dst_stride {rpt.dst_stride} is too small" if overlaps else ""
+    op = partial(Op, name, pipe, facts=facts, warning=warning)
 
     if window == Window() and not ring:
-        read = grid(src, *nz(rows.source, cols.source, matrix[0], shape[3]))
-        return Op(name, pipe, [Assign(written, read)], facts)
+        return op([Assign(written, grid(src, *nz(rows.source, cols.source, matrix[0], shape[3])))])
     if ring or max(math.prod(matrix), math.prod(shape)) > MAX_LANES:
         offsets, inside = _pixels(shape, window, rows, cols)
         if ring:
-            start_lane, boundary = (nbytes * c0 // BLOCK for nbytes in ring)
-            offsets = (start_lane + offsets) % boundary
-        return Op(name, pipe, _gathered(written, src, pad, offsets, inside), facts)
+            start, boundary = (nbytes // src.dtype.sizeof() for nbytes in ring)
+            offsets = (start + offsets) % boundary
+        return op(_gathered(written, src, pad, offsets, inside))
 
     def true_reads() -> list[Access]:
         offsets, inside = _pixels(shape, window, rows, cols)
         return [src.table(np.unique(offsets[inside])), one(pad)] if inside.any() else [one(pad)]
 
-    unfolded = temporary(src.dtype)
-    unfold = Assign(dense(unfolded, matrix), dense(src, shape), one(pad), maths=IMG2COL, params=(window,), item_axes=0)
-    cut = Assign(written, grid(unfolded, rows.source * matrix[1], cols.source))
-    return Op(name, pipe, [unfold, cut], facts, true_reads=true_reads)
+    unfold = _unfold(src, pad, shape, window)
+    cut = Assign(written, grid(unfold.dst.operand, rows.source * matrix[1], cols.source))
+    return op([unfold, cut], true_reads=true_reads)

@@ -12,7 +12,7 @@ from ascend_jax.isa.contraction import MATMUL
 from ascend_jax.isa.cube.nibbles import UNPACK
 from ascend_jax.isa.movement.addressing import ROWS, as_lanes, ceil_div, dense, grid, nz, per_block, round_up, steps, zz
 from ascend_jax.isa.movement.conversion import converted, unchanged
-from ascend_jax.isa.movement.rules import CHIP_NAMES, U12, require_chip, require_fields
+from ascend_jax.isa.movement.rules import CHIP_NAMES, U12, require_chip, require_fields, require_multiple
 from ascend_jax.isa.op import Assign, Maths, Op, temporary
 from ascend_jax.layout.access import Access, Operand
 
@@ -87,7 +87,7 @@ def _factor(
     if operand.dtype is int4:
         held, packed = temporary(int8), grid(as_lanes(operand), axes[0] // 2, axes[1][::2] // 2)
         unpack = Assign(dense(held, (*packed.shape, 2)), packed, maths=UNPACK, item_axes=2)
-        return [unpack], grid(held, *(steps(count, round_up(k, 2)), steps(k))[::order])
+        return [unpack], grid(held, *(steps(count, k), steps(k))[::order])
     matrix = grid(operand, *axes[::order])
     if operand.dtype is not hifloat8 and not hf32:
         return [], matrix
@@ -107,6 +107,8 @@ def _product(
     if params.disable_gemv:
         require_chip("disable_gemv", arch, "a5")
     m, n, k = params[:3]
+    if a.dtype is int4:
+        require_multiple("k", k, 2, "for int4")
     if not (m and n and k):
         return None
     hf32 = (HF32_FRACTION_BITS[arch], ties) if ties and a.dtype is float32 else None

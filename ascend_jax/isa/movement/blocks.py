@@ -89,7 +89,5 @@ def copy_count(arch: str, dst: Operand, src: Operand, count: int) -> Op | None:
         f"data_copy moves whole blocks of {per_unit} {src.dtype} elements, so it drops the last {dropped} of {count}; "
         "data_copy_pad moves any length"
     )
-    return replace(
-        op or Op("data_copy", require_path("data_copy", arch, dst, src, PATHS[arch]), facts=burst_facts(0, 0)),
-        warning=warning,
-    )
+    nothing = Op("data_copy", require_path("data_copy", arch, dst, src, PATHS[arch]), facts=burst_facts(0, 0))
+    return replace(op or nothing, warning=warning)

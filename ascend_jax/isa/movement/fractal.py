@@ -5,7 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer
-from ascend_jax.isa.movement.addressing import ROWS, as_lanes, ceil_div, grid, nz, per_block, round_up, steps
+from ascend_jax.errors import fault
+from ascend_jax.isa.movement.addressing import (
+    ROWS,
+    as_lanes,
+    ceil_div,
+    grid,
+    nz,
+    per_block,
+    require_lanes,
+    round_up,
+    steps,
+)
 from ascend_jax.isa.movement.blocks import burst_facts, element_aligned
 from ascend_jax.isa.movement.rules import (
     U12,
@@ -21,6 +32,10 @@ from ascend_jax.layout.access import Operand
 
 GM, UB, L1 = Buffer.GM, Buffer.UB, Buffer.L1
 SMALL_C0 = 4
+_DISPUTED = (
+    "this Nd2NzParams copy into UB follows the vendor's docs; the vendor's library lays out more than two matrices, "
+    "and 32-bit elements on A2, differently"
+)
 
 
 class Nd2NzParams(NamedTuple):
@@ -83,7 +98,15 @@ def _to_fractals(
         require_chip("data_copy with enable_small_c0", arch, "a5")
         require_range("with enable_small_c0, d_value", cols, 0, SMALL_C0)
         c0 = SMALL_C0
-    require_range("d_value in blocks", ceil_div(cols, c0), 0, U16)
+    require_lanes(count * rows * cols)
+    moving = {
+        "src_d_value": cols if by_columns else rows,
+        "dst_nz_n_stride": rows,
+        "dst_nz_c0_stride": ceil_div(cols, c0),
+    }
+    for name, times in moving.items():
+        if times > 1 and not getattr(params, name):
+            raise fault("range", f"{name} is 0, but must be at least 1")
     columns = steps(round_up(cols, c0))
     row_step, col_step = (1, params.src_d_value) if by_columns else (params.src_d_value, 1)
     dst_axes = nz(steps(rows, params.dst_nz_n_stride), columns, params.dst_nz_c0_stride, c0)
@@ -91,7 +114,9 @@ def _to_fractals(
     read = grid(src, steps(count, params.src_nd_matrix_stride), steps(rows, row_step), columns * col_step)
     bursts, length = (cols, rows) if by_columns else (rows, cols)
     facts = burst_facts(count * bursts, length * src.dtype.sizeof()) | {"nd2nz": True}
-    return Op("data_copy", pipe, [Assign(written, read.filled(columns < cols, 0))], facts, alignment)
+    disputed = dst.buffer == UB and (count > 2 or (arch == "a2" and dst.dtype.bitwidth == 32))
+    move = Assign(written, read.filled(columns < cols, 0))
+    return Op("data_copy", pipe, [move], facts, alignment, warning=_DISPUTED if disputed else "")
 
 
 def copy_nd_to_nz(arch: str, dst: Operand, src: Operand, params: Nd2NzParams, small_c0: bool = False) -> Op | None:

@@ -1,5 +1,6 @@
 """data_copy_pad: bursts of any length in GM, and of whole blocks in UB."""
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ascend_jax.dtypes import DataType, uint8
 from ascend_jax.errors import fault
 from ascend_jax.isa.movement.addressing import BLOCK, as_lanes, grid, per_block, round_up, steps
 from ascend_jax.isa.movement.blocks import DataCopyParams, burst_facts
+from ascend_jax.isa.movement.fractal import Nd2NzParams, copy_nd_to_nz
 from ascend_jax.isa.movement.rules import (
     U12,
     U16,
@@ -21,7 +23,7 @@ from ascend_jax.isa.movement.rules import (
     require_same_type,
 )
 from ascend_jax.isa.op import Assign, Op, require_range
-from ascend_jax.layout.access import Operand
+from ascend_jax.layout.access import Access, Operand
 
 GM, UB, L1 = Buffer.GM, Buffer.UB, Buffer.L1
 _PATHS_IN = {"a2": [(GM, UB)], "a5": [(GM, UB), (GM, L1)]}
@@ -136,3 +138,23 @@ def copy_pad_in(
         value = grid(pad.as_type(dst.dtype), padded * 0, gaps % (element // size))
         assigns.append(Assign(grid(dst, padded, gaps), value))
     return Op("data_copy_pad", pipe, assigns, burst_facts(count, nbytes))
+
+
+def copy_pad_to_nz(arch: str, dst: Operand, src: Operand, params: Bursts, layout: Nd2NzParams) -> Op | None:
+    """As if the bursts went out to a workspace, and `layout` read them from there."""
+    require_path("data_copy_pad with Nd2NzParams", arch, dst, src, [(UB, L1)])
+    _require_bursts(arch, params, inward=False)
+    require_range("nd_num", layout.nd_num, 0, 1)
+    count, nbytes, src_gap, dst_gap = params[:4]
+    op = copy_nd_to_nz(arch, dst, src, layout)
+    if not (op and count and nbytes):
+        return None
+    (move,) = op.assigns
+    (staged,) = move.srcs
+    burst, byte = np.divmod(staged.touched, nbytes + dst_gap)
+    if burst.max() >= count or byte.max() + staged.dtype.itemsize > nbytes:
+        raise fault("range", "the matrix that Nd2NzParams describes has elements that the bursts do not carry")
+    burst, byte = np.divmod(staged.offsets.reshape(staged.shape), nbytes + dst_gap)
+    offsets = burst * (round_up(nbytes, BLOCK) + src_gap * BLOCK) + byte
+    read = Access(staged.operand, (offsets,), staged.keep, staged.fill)
+    return replace(op, name="data_copy_pad", assigns=[Assign(move.dst, read)])

@@ -1,8 +1,10 @@
 """Two arithmetics with the same methods, so that one formula gives both an instruction's bits and its gradient."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -45,7 +47,8 @@ def _flushed(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda self, *operands: self.finish(self.flush(function(*map(self.flush, operands))))
 
 
-class Exact(NamedTuple):
+@dataclass(frozen=True)
+class Exact:
     """The chip's arithmetic, towards a result of type `dtype`."""
 
     dtype: DataType
@@ -156,6 +159,11 @@ def _smoothly(formula: Callable[..., Array], *arguments: Any) -> Array:
     return formula(Smooth, *arguments[:-1])
 
 
-def maths_of(formula: Callable[..., Array], smooth: bool = True) -> Maths:
+def unless_saturating(m: Any) -> bool:
+    return isinstance(m, Exact) and not m.saturates
+
+
+def maths_of(formula: Callable[..., Array], smooth: bool = True, keeps_nan: bool = True) -> Maths:
     """The maths of `formula(arithmetic, *sources)`. Its one parameter is an `Exact`."""
-    return Maths(partial(_exactly, formula), partial(_smoothly, formula) if smooth else None)
+    maths = Maths(partial(_exactly, formula), partial(_smoothly, formula) if smooth else None)
+    return replace(maths, keeps_nan=unless_saturating) if smooth and keeps_nan else maths

@@ -83,7 +83,10 @@ def _unchanged(x: Array, *params: Any) -> Array:
     return x
 
 
-_CONVERT, _CONVERT_PACKED = Maths(_convert, _unchanged), Maths(_convert)
+_CONVERT, _CONVERT_PACKED = (
+    Maths(_convert, _unchanged, keeps_nan=lambda src, dst, mode, saturate: not saturate and dst.bitwidth > 8),
+    Maths(_convert),
+)
 _TRUNCATE = Maths(_truncate, _unchanged)
 _DEQUANTISE = maths_of(dequantise)
 

@@ -10,7 +10,7 @@ from ascend_jax import numerics
 from ascend_jax.arch import Buffer
 from ascend_jax.dtypes import int32, uint8
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import Assign, Maths, Op, temporary
+from ascend_jax.isa.op import always, Assign, Maths, Op, temporary
 from ascend_jax.isa.program import POISON
 from ascend_jax.isa.vector.arithmetic import arithmetic_for
 from ascend_jax.isa.vector.lanes import Lanes, Walk, fill, strides_of, vector_op
@@ -48,9 +48,9 @@ def _both_sources(bit: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return ((a & b).T | bit.T).T
 
 
-_COMPARE = Maths(_compare, spread=_all_lanes)
+_COMPARE = Maths(_compare, selectors=(0, 1), spread=_all_lanes)
 _UNPACK = Maths(lambda byte: byte[..., None] >> _BIT & 1)
-_SELECT = Maths(_select, _choose, selectors=(0,), spread=_both_sources)
+_SELECT = Maths(_select, _choose, selectors=(0,), spread=_both_sources, keeps_nan=always)
 
 
 def unpacked(packed: Access) -> tuple[Operand, Assign]:

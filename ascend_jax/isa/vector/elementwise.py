@@ -1,5 +1,6 @@
 """The builder behind every element-wise instruction."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from jax import Array, lax
 
 from ascend_jax import numerics
 from ascend_jax.dtypes import uint16
-from ascend_jax.isa.op import Assign, Maths, Op
+from ascend_jax.isa.op import Assign, Maths, Op, temporary
 from ascend_jax.isa.scalar import WIDE
 from ascend_jax.isa.vector.arithmetic import Exact, arithmetic_for, widened
 from ascend_jax.isa.vector.formulas import FORMULAS, SHIFT_RIGHT_ROUNDING
@@ -57,7 +58,22 @@ def elementwise(arch: str, dst: Operand, *rest: Any) -> Op | None:
         return walk.op(name, assigns, "accumulate", alignment=alignment)
     reads = [walk.each(src, strides[src]) if src in strides else walk.scalar(src) for src in srcs]
     overlap = "none" if formula.reads_dst and dst.dtype is not source else overlap_rule(dst, tensors[1])
-    return walk.op(name, [Assign(results, *reads, maths=maths, params=(exact,))], overlap, alignment=alignment)
+    op = walk.op(name, [Assign(results, *reads, maths=maths, params=(exact,))], overlap, alignment=alignment)
+    enabled = np.flatnonzero(walk.enabled[0])
+    if (
+        enabled[-1] - enabled[0] < len(enabled)
+        or 8 * len(enabled) < walk.width
+        or 64 in (d.dtype.bitwidth for d in tensors)
+    ):
+        return op
+    # Under a mask with holes it is quicker to compute all lanes and keep some than to gather those.
+    everything, repeat = temporary(dst.dtype), np.arange(walk.repeats)[:, None]
+    grids = [walk.grid(src, strides[src]) if src in strides else src.at(walk.enabled.shape, (0, 0)) for src in srcs]
+    assigns = [
+        Assign(everything.at(walk.enabled.shape), *grids, maths=maths, params=(exact,)),
+        Assign(results, everything.table(repeat * walk.width, enabled[None])),
+    ]
+    return replace(op, assigns=assigns, true_reads=reads)
 
 
 def overlap_rule(dst: Operand, src: Operand) -> str:
@@ -117,4 +133,4 @@ def _folded(maths: Maths, exact: Exact) -> Maths:
     def run(step: Any, *arrays: Array) -> Array:
         return fold(lambda *values: step(*values, exact), arrays[-1], *arrays[:-1])
 
-    return Maths(partial(run, maths.exact), partial(run, maths.smooth))
+    return Maths(partial(run, maths.exact), partial(run, maths.smooth), keeps_nan=lambda: maths.keeps_nan(exact))

@@ -109,9 +109,11 @@ FORMULAS = {
     "fused_mul_add_relu": Formula(
         maths_of(lambda m, a, b, dst: m.relu(m.add(m.mul(a, dst), b))), Types(FLOATS, "", LONGS), reads_dst=True
     ),
-    "add_relu_cast": Formula(maths_of(_then_convert("add", relu=True)), _NARROWING),
-    "sub_relu_cast": Formula(maths_of(_then_convert("sub", relu=True)), _NARROWING),
-    "mul_cast": Formula(maths_of(_then_convert("mul")), Types("float16>int8 float16>uint8", "", _FROM_INT64)),
+    "add_relu_cast": Formula(maths_of(_then_convert("add", relu=True), keeps_nan=False), _NARROWING),
+    "sub_relu_cast": Formula(maths_of(_then_convert("sub", relu=True), keeps_nan=False), _NARROWING),
+    "mul_cast": Formula(
+        maths_of(_then_convert("mul"), keeps_nan=False), Types("float16>int8 float16>uint8", "", _FROM_INT64)
+    ),
     "muls_cast": Formula(maths_of(lambda m, a, b: m.convert(m.mul(a, b))), Types("", "", "float32>float16")),
     "add_deq_relu": Formula(
         maths_of(lambda m, a, b, scale: m.relu(dequantise(m, m.add(a, b), scale))), Types("int32>float16")

@@ -68,11 +68,11 @@ def _spread_gather(table: np.ndarray, offsets: np.ndarray, base: np.ndarray, row
 
 
 def _spread_scatter(table: np.ndarray, values: np.ndarray, offsets: np.ndarray, *rest: Any) -> np.ndarray:
-    return (values.all((-2, -1)) | offsets.any(-1))[:, None, None]
+    return np.reshape(values.all((-2, -1)) | offsets.any(-1), (-1, 1, 1))
 
 
 def _spread_compress(before: np.ndarray, values: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    return (values.all(-1) | bits.all(-1))[:, None]
+    return values.all(-1, keepdims=True) | bits.all(-1, keepdims=True)
 
 
 _GATHER = Maths(keeping_bits(_gather, 1), _gather, selectors=(1, 2), spread=_spread_gather)

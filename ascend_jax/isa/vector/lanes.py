@@ -33,6 +33,12 @@ class Lanes(NamedTuple):
     count_form: bool = False
     sets_mask: bool = False
 
+    def split(self, repeats: int, width: int) -> tuple[Lanes, Lanes]:
+        """The first `repeats` repeats of `width` lanes, and the rest."""
+        if self.counter:
+            return self._replace(mask=repeats * width), self._replace(mask=self.mask - repeats * width)
+        return self._replace(repeats=repeats), self._replace(repeats=self.repeats - repeats)
+
 
 def per_block(operand: Operand) -> int:
     return 8 * BLOCK_BYTES // operand.dtype.bitwidth
@@ -116,7 +122,7 @@ class Walk:
         return operand.table(*self.position(operand, strides, repeat, lane))
 
     def op(self, name: str, assigns: Sequence[Assign], overlap: str = "exact", **more: Any) -> Op:
-        facts = {
+        facts: dict[str, Any] = {
             "lanes": self.width,
             "count_form": self.lanes.count_form,
             "sets_mask": self.lanes.sets_mask,

@@ -9,7 +9,7 @@ from jax import Array
 from ascend_jax import numerics
 from ascend_jax.dtypes import DataType, uint32
 from ascend_jax.isa.op import Assign, Maths, Op, require_range
-from ascend_jax.isa.vector.arithmetic import Exact, saturating
+from ascend_jax.isa.vector.arithmetic import Exact, saturating, unless_saturating
 from ascend_jax.isa.vector.lanes import BLOCK_BYTES, Lanes, Strides, Walk, per_block
 from ascend_jax.isa.vector.support import FLOATS, SIGNED, UNSIGNED, Types
 from ascend_jax.layout.access import Access, Operand
@@ -19,10 +19,12 @@ _EXTREMES = {"max": numerics.max_along, "min": numerics.min_along}
 # Each takes the lanes on a last axis, and an `Exact`.
 REDUCE = {
     "sum": Maths(
-        lambda x, m: numerics.tree_sum(m.convert(x) if m.dtype.is_int() else x, m.saturates), lambda x, m: x.sum(-1)
+        lambda x, m: numerics.tree_sum(m.convert(x) if m.dtype.is_int() else x, m.saturates),
+        lambda x, m: x.sum(-1),
+        keeps_nan=unless_saturating,
     ),
-    "max": Maths(lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: x.max(-1)),
-    "min": Maths(lambda x, m: m.finish(numerics.min_along(x)), lambda x, m: x.min(-1)),
+    "max": Maths(lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: x.max(-1), keeps_nan=unless_saturating),
+    "min": Maths(lambda x, m: m.finish(numerics.min_along(x)), lambda x, m: x.min(-1), keeps_nan=unless_saturating),
 }
 
 
@@ -33,7 +35,9 @@ def first_extreme(x: Array, kind: str, first_enabled: int) -> Array:
     return jnp.maximum(jnp.where(numerics.order_key(x) == best, lanes, x.shape[-1]).min(-1), first_enabled)
 
 
-_INDEX = Maths(lambda x, kind, first_enabled, dtype: first_extreme(x, kind, first_enabled).astype(dtype.numpy))
+_INDEX = Maths(
+    lambda x, kind, first_enabled, dtype: first_extreme(x, kind, first_enabled).astype(dtype.numpy), selectors=(0,)
+)
 
 
 def identity(kind: str, dtype: DataType) -> Any:
@@ -70,7 +74,8 @@ def reduce_groups(
     enabled = walk.enabled.reshape(walk.repeats, -1, size)
     groups = enabled.shape[1]
     results, sources = dst.at((walk.repeats, groups), (dst_stride * groups, 1)), walk.grid(src, strides, size)
-    if arch == "a2" and not (busy := enabled.any(-1)).all():
+    busy = np.asarray(enabled.any(-1))
+    if arch == "a2" and not busy.all():
         results, sources, enabled = results.select(busy), sources.select(busy), enabled[busy]
     exact = Exact(dst.dtype, saturating(saturate, dst.dtype))
     assign = Assign(results, sources.filled(enabled, identity(kind, src.dtype)), maths=REDUCE[kind], params=(exact,))

@@ -6,7 +6,7 @@ from jax import Array
 
 from ascend_jax.dtypes import DataType
 from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
-from ascend_jax.isa.vector.arithmetic import Exact, saturating, widened
+from ascend_jax.isa.vector.arithmetic import Exact, saturating, unless_saturating, widened
 from ascend_jax.isa.vector.elementwise import fold
 from ascend_jax.isa.vector.lanes import Lanes, Walk, clobber, per_block
 from ascend_jax.isa.vector.reductions import REDUCE, first_extreme, index_type, repeats_of
@@ -16,7 +16,9 @@ from ascend_jax.layout.access import Access, Operand
 
 _MAX_REPEATS = 2**14
 
-_SUM_IN_ORDER = Maths(lambda x, m: fold(m.add, x[..., 0], x[..., 1:]), lambda x, m: x.sum(-1))
+_SUM_IN_ORDER = Maths(
+    lambda x, m: fold(m.add, x[..., 0], x[..., 1:]), lambda x, m: x.sum(-1), keeps_nan=unless_saturating
+)
 
 
 def _element_index(x: Array, kind: str, first_enabled: int, step: int, dtype: DataType) -> Array:
@@ -29,7 +31,7 @@ def _wide_index(x: Array, kind: str, m: Wide) -> Array:
     return widened(jnp.argmax((x == m.reduce(kind, x)[..., None, :]).all(-1), -1).astype(jnp.int32))
 
 
-_ELEMENT_INDEX = Maths(_element_index)
+_ELEMENT_INDEX = Maths(_element_index, selectors=(0,))
 _WIDE, _WIDE_INDEX = Maths(lambda x, kind, m: m.reduce(kind, x)), Maths(_wide_index)
 
 

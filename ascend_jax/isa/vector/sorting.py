@@ -63,8 +63,8 @@ def _consumed(order: Array, start: int, end: int) -> Array:
     return ((order >= start) & (order < end)).sum(-1, jnp.int32).astype(jnp.uint16)
 
 
-_SORTED_ORDER, _MERGED_ORDER = Maths(_sorted_order), Maths(_merged_order)
-_STOP_EARLY, _CONSUMED = Maths(_stop_early), Maths(_consumed)
+_SORTED_ORDER, _MERGED_ORDER = (Maths(order, selectors=(0, 1, 2, 3)) for order in (_sorted_order, _merged_order))
+_STOP_EARLY, _CONSUMED = (Maths(count, selectors=(0, 1, 2, 3)) for count in (_stop_early, _consumed))
 _TAKE_FROM = {n: Maths(keeping_bits(_take, n), _take, selectors=(n,), spread=_spread_take) for n in range(1, 6)}
 
 

@@ -1,6 +1,6 @@
 """The 950's 64-bit integers, each two uint32 words on a last axis, low first."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -18,7 +18,8 @@ def _sign(x: Array) -> Array:
     return x[..., 1] >> 31 == 1
 
 
-class Wide(NamedTuple):
+@dataclass(frozen=True)
+class Wide:
     """The methods of `Exact`, on sources of type `source`."""
 
     dtype: DataType

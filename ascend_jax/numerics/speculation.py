@@ -1,0 +1,61 @@
+"""Cheap float32 arithmetic for a CPU: the exact result, or NaN wherever flushing subnormals may have changed it.
+
+Most data never comes near a subnormal. So a caller may run a long computation this way, and run it again exactly if a
+NaN comes out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .bits import MAGNITUDE, bits_of, magnitude_bits, to_bits
+from .fusion import read_once
+from .subnormal import EDGE, divide
+
+# Part of the key of JAX's caches, so that a jitted function is traced once for each mode.
+_mode = jax.make_user_context(False)
+
+
+@contextmanager
+def speculating(on: bool = True) -> Iterator[None]:
+    with _mode(on):
+        yield
+
+
+def is_speculating(x: Array) -> bool:
+    return _mode.value and x.dtype == np.float32
+
+
+def _unless(doubtful: Array, x: Array) -> Array:
+    """The choice also keeps XLA from merging the operations on either side of it."""
+    return jnp.where(doubtful, np.float32(np.nan), x)
+
+
+def _is_tiny(bits: Array) -> Array:
+    """Above zero and below `EDGE`. Sums of numbers that are not tiny are zero or normal."""
+    return ((bits & MAGNITUDE) - 1).astype(jnp.uint32) < bits_of(EDGE) - 1
+
+
+def unless_tiny(x: Array) -> Array:
+    return _unless(_is_tiny(to_bits(x)), x)
+
+
+def add(a: Array, b: Array) -> Array:
+    # If either operand is not tiny, the other is too small to matter or the sum is not subnormal.
+    return a + _unless(_is_tiny(to_bits(a) | to_bits(b)), b)
+
+
+def mul(a: Array, b: Array) -> Array:
+    product = a * b
+    return _unless((product == 0) & (jnp.minimum(magnitude_bits(a), magnitude_bits(b)) != 0), product)
+
+
+def div(a: Array, b: Array) -> Array:
+    quotient = read_once(divide(a, b))
+    return _unless(((quotient == 0) & (magnitude_bits(a) != 0)) | jnp.isinf(quotient), quotient)

@@ -1,0 +1,173 @@
+"""What is timed: each emulated kernel beside the same maths in `jax.numpy`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import user_kernels as user
+from jax import lax
+
+from ascend_jax import kernels
+
+F16, F32 = np.float16, np.float32
+
+
+class Case(NamedTuple):
+    emulated: Callable
+    plain: Callable
+    arrays: list  # (shape, dtype), or (shape, dtype, limit) for integers below a limit
+    tolerance: float = 1e-3  # of the largest result
+
+
+def make_arrays(case):
+    rng = np.random.default_rng(0)
+    return [
+        jnp.asarray((rng.integers(0, limit[0], shape) if limit else rng.standard_normal(shape, F32)).astype(dtype))
+        for shape, dtype, *limit in case.arrays
+    ]
+
+
+def dot(a, b):
+    wide = jnp.int32 if a.dtype == jnp.int8 else jnp.float32
+    return jnp.matmul(a, b, preferred_element_type=wide, precision="highest")
+
+
+def conv(x, w, stride=1, padding=1):
+    pads = [(padding, padding)] * 2
+    return lax.conv_general_dilated(x, w, (stride, stride), pads, precision="highest", preferred_element_type=F32)
+
+
+def attention(q, k, v, causal=False):
+    scores = dot(q, jnp.swapaxes(k, -1, -2)) / np.sqrt(q.shape[-1], dtype=F32)
+    if causal:
+        scores = jnp.where(jnp.tri(q.shape[-2], dtype=bool), scores, -jnp.inf)
+    return dot(jax.nn.softmax(scores).astype(v.dtype), v).astype(q.dtype)
+
+
+def in_float32(function):
+    return lambda *arrays: function(*(array.astype(F32) for array in arrays)).astype(arrays[0].dtype)
+
+
+def rms_norm(x, gamma):
+    return x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) * gamma
+
+
+def layer_norm(x, gamma, beta):
+    return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5) * gamma + beta
+
+
+def decay(x):
+    return lax.scan(lambda state, row: (state * 0.9 + row,) * 2, jnp.zeros_like(x[0]), x)[1]
+
+
+def masked_add(x, y):
+    lanes = np.array([user.LANES >> lane & 1 for lane in range(64)], bool)
+    return jnp.where(lanes, (x + y).reshape(-1, 64), x.reshape(-1, 64)).ravel()
+
+
+def stencil(x):
+    result = jnp.abs(x[:-4])
+    for tap in range(1, 5):
+        result = jnp.maximum(result, x[tap : x.size - 4 + tap])
+    return result
+
+
+def matmul_case(m, n, k, dtype=F16, emulated=None, batch=()):
+    limit = (100,) if dtype == np.int8 else ()
+    emulated = emulated or kernels.matmul
+    emulated = jax.vmap(emulated) if batch else emulated
+    return Case(emulated, dot, [((*batch, m, k), dtype, *limit), ((*batch, k, n), dtype, *limit)])
+
+
+def conv_case(images, channels, size, filters, taps=3, stride=1):
+    options = {"stride": stride, "padding": taps // 2}
+    shapes = [((images, channels, size, size), F16), ((filters, channels, taps, taps), F16)]
+    return Case(partial(kernels.conv2d, **options), partial(conv, **options), shapes)
+
+
+def attention_case(*shape, causal=False):
+    return Case(partial(kernels.attention, causal=causal), partial(attention, causal=causal), [(shape, F16)] * 3, 5e-3)
+
+
+def rows_case(name, plain, rows, cols, dtype=F32, vectors=0):
+    return Case(getattr(kernels, name), in_float32(plain), [((rows, cols), dtype)] + [((cols,), dtype)] * vectors, 2e-3)
+
+
+def batched_conv(count):
+    case = conv_case(1, 64, 56, 64)
+    (image, dtype), weights = case.arrays
+    over_images = partial(jax.vmap, in_axes=(0, None))
+    return Case(over_images(case.emulated), over_images(case.plain), [((count, *image), dtype), weights])
+
+
+def gradient(case):
+    def of(function):
+        return jax.grad(lambda *arrays: (function(*arrays).astype(F32) ** 2).mean() * 1024)
+
+    return Case(of(case.emulated), of(case.plain), case.arrays, 2e-2)
+
+
+def conv_in_its_own_type(x, w):
+    """JAX cannot transpose a convolution whose result is wider than its operands."""
+    return lax.conv_general_dilated(x, w, (1, 1), "SAME", precision="highest")
+
+
+def broadcast_case(shape, to):
+    return Case(partial(kernels.broadcast_to, shape=to), partial(jnp.broadcast_to, shape=to), [(shape, F32)], 0)
+
+
+GROUPS = {
+    "ready": lambda: {
+        "matmul 1024³ half": matmul_case(1024, 1024, 1024),
+        "matmul 1000×1030×1100 half": matmul_case(1000, 1030, 1100),
+        "matmul 768×512×640 float": matmul_case(768, 512, 640, F32),
+        "matmul 512³ int8": matmul_case(512, 512, 512, np.int8),
+        "conv 3×3, 56×56, 64→64": conv_case(1, 64, 56, 64),
+        "conv 3×3 stride 2, 4×37×37, 50→70": conv_case(4, 50, 37, 70, stride=2),
+        "attention S=1024 D=128": attention_case(1024, 128),
+        "attention causal, 8 heads, S=1024 D=64": attention_case(8, 1024, 64, causal=True),
+        "add 4M float": Case(kernels.add, jnp.add, [((4 << 20,), F32)] * 2, 0),
+        "add 3,000,017 half": Case(kernels.add, jnp.add, [((3_000_017,), F16)] * 2, 0),
+        "softmax 4096×1024 float": rows_case("softmax", jax.nn.softmax, 4096, 1024),
+        "softmax 3001×1003 float": rows_case("softmax", jax.nn.softmax, 3001, 1003),
+        "softmax 4096×1024 half": rows_case("softmax", jax.nn.softmax, 4096, 1024, F16),
+        "rms_norm 4096×1024 float": rows_case("rms_norm", rms_norm, 4096, 1024, vectors=1),
+        "rms_norm 3001×1003 half": rows_case("rms_norm", rms_norm, 3001, 1003, F16, vectors=1),
+        "layer_norm 4096×768 float": rows_case("layer_norm", layer_norm, 4096, 768, vectors=2),
+        "gelu 1024×3072 float": rows_case("gelu", jax.nn.gelu, 1024, 3072),
+        "broadcast 4096×1 to 4096×1024": broadcast_case((4096, 1), (4096, 1024)),
+        "broadcast 1×1003 to 3001×1003": broadcast_case((1, 1003), (3001, 1003)),
+    },
+    "user": lambda: {
+        "matmul by fractals 960×704×896": matmul_case(960, 704, 896, emulated=user.fractal_matmul),
+        "matmul by fractals 700×900×650": matmul_case(700, 900, 650, emulated=user.fractal_matmul),
+        "tiles of 64, 500,003 floats": Case(user.tiny_tiles, lambda x, y: jax.nn.relu(x + y), [((500_003,), F32)] * 2),
+        "softmax by rows 2000×1500": Case(user.row_softmax, jax.nn.softmax, [((2000, 1500), F32)]),
+        "serial chain 3000×512": Case(user.decay, decay, [((3000, 512), F32)]),
+        "bit-masked add 2M": Case(user.masked_add, masked_add, [((2 << 20,), F32)] * 2),
+        "stencil 2,000,003": Case(user.stencil, stencil, [((2_000_003,), F32)]),
+        "rows at run-time offsets 3000×700": Case(
+            user.paged_rows, lambda t, at: jax.nn.relu(t[at]), [((5000, 700), F32), ((3000,), np.int32, 5000)]
+        ),
+    },
+    "transforms": lambda: {
+        "vmap 1024 matmuls of 64³": matmul_case(64, 64, 64, batch=(1024,)),
+        "vmap 16 convs": batched_conv(16),
+        "grad matmul 1024³": gradient(matmul_case(1024, 1024, 1024)),
+        "grad conv 56×56": gradient(conv_case(1, 64, 56, 64)._replace(plain=conv_in_its_own_type)),
+        "grad softmax 4096×1024": gradient(rows_case("softmax", jax.nn.softmax, 4096, 1024)),
+    },
+    "large": lambda: {
+        "matmul 4096³ half": matmul_case(4096, 4096, 4096),
+        "attention S=4096 D=128": attention_case(4096, 128),
+        "attention S=8192 D=128": attention_case(8192, 128),
+        "softmax 40960×1024 float": rows_case("softmax", jax.nn.softmax, 40960, 1024),
+    },
+    "gpu-batches": lambda: {
+        "vmap 64 matmuls of 1024³": matmul_case(1024, 1024, 1024, batch=(64,)),
+        "vmap 256 convs": batched_conv(256),
+    },
+}

@@ -1,0 +1,184 @@
+"""Kernels in the styles that users write, none of them tuned for the emulator."""
+
+import jax.numpy as jnp
+
+import ascend_jax as asc
+
+P, E = asc.TPosition, asc.HardEvent
+
+
+def tensors(*addresses):
+    views = [asc.GlobalTensor() for _ in addresses]
+    for view, address in zip(views, addresses):
+        view.set_global_buffer(address)
+    return views
+
+
+def fence(event):
+    asc.set_flag(event, 0)
+    asc.wait_flag(event, 0)
+
+
+def my_share(count):
+    return range(asc.get_block_idx(), count, asc.get_block_num())
+
+
+def ub(slot, dtype=asc.float32):
+    return asc.LocalTensor(dtype, P.VECIN, slot * 32768, 32768 // dtype.sizeof())
+
+
+def load(local, far, count):
+    size = asc.DataCopyExtParams(1, count * far.dtype.sizeof(), 0, 0)
+    asc.data_copy_pad(local, far, size, asc.DataCopyPadExtParams(far.dtype))
+
+
+def store(far, local, count):
+    fence(E.V_MTE3)
+    asc.data_copy_pad(far, local, asc.DataCopyExtParams(1, count * far.dtype.sizeof(), 0, 0))
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+
+
+@asc.jit
+def _fractal_matmul(a, b, c, m: int, n: int, k: int):
+    """96 x 64 x 128 tiles, loaded into L0 one fractal at a time."""
+    ga, gb, gc = tensors(a, b, c)
+    a1, b1 = asc.LocalTensor(a.dtype, P.A1, 0, 96 * 128), asc.LocalTensor(a.dtype, P.B1, 32768, 128 * 64)
+    a2, b2 = asc.LocalTensor(a.dtype, P.A2, 0, 96 * 128), asc.LocalTensor(a.dtype, P.B2, 0, 128 * 64)
+    c0 = asc.LocalTensor(asc.float32, P.CO1, 0, 96 * 64)
+    across = (n + 63) // 64
+    for tile in my_share((m + 95) // 96 * across):
+        top, left = tile // across * 96, tile % across * 64
+        rows, cols = min(96, m - top), min(64, n - left)
+        mf, nf = (rows + 15) // 16, (cols + 15) // 16
+        for along in range(0, k, 128):
+            depth = min(128, k - along)
+            kf = (depth + 15) // 16
+            asc.data_copy(a1, ga[top * k + along :], asc.Nd2NzParams(1, rows, depth, 0, k, mf * 16, 1, 0))
+            asc.data_copy(b1, gb[along * n + left :], asc.Nd2NzParams(1, depth, cols, 0, n, kf * 16, 1, 0))
+            fence(E.MTE2_MTE1)
+            for j in range(kf):
+                for i in range(mf):
+                    asc.load_data(a2[(i * kf + j) * 256 :], a1[(j * mf + i) * 256 :], asc.LoadData2DParams())
+                for i in range(nf):
+                    flipped = asc.LoadData2DParams(if_transpose=True)
+                    asc.load_data(b2[(j * nf + i) * 256 :], b1[(i * kf + j) * 256 :], flipped)
+            fence(E.MTE1_M)
+            asc.mmad(c0, a2, b2, asc.MmadParams(m=rows, n=cols, k=depth, cmatrix_init_val=along == 0))
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.fixpipe(gc[top * n + left :], c0, asc.FixpipeParamsV220(cols, rows, mf * 16, n))
+        fence(E.FIX_M)
+
+
+def fractal_matmul(a, b):
+    (m, k), n = a.shape, b.shape[1]
+    return _fractal_matmul[20](a, b, jnp.zeros((m, n), jnp.float32), m, n, k).c
+
+
+@asc.jit
+def _tiny_tiles(x, y, z, n: int):
+    gx, gy, gz = tensors(x, y, z)
+    for tile in my_share((n + 63) // 64):
+        count = min(64, n - tile * 64)
+        load(ub(0), gx[tile * 64 :], count)
+        load(ub(1), gy[tile * 64 :], count)
+        fence(E.MTE2_V)
+        asc.add(ub(2), ub(0), ub(1), count)
+        asc.relu(ub(2), ub(2), count)
+        store(gz[tile * 64 :], ub(2), count)
+
+
+def tiny_tiles(x, y):
+    return _tiny_tiles[8](x, y, jnp.zeros_like(x), x.size).z
+
+
+@asc.jit
+def _row_softmax(x, y, rows: int, cols: int):
+    """A row at a time, with its maximum and its sum read back as scalars."""
+    gx, gy = tensors(x, y)
+    row, result, scratch = ub(0), ub(1), ub(2)
+    for index in my_share(rows):
+        load(row, gx[index * cols :], cols)
+        fence(E.MTE2_V)
+        asc.reduce_max(result, row, scratch, cols)
+        asc.adds(row, row, -result.get_value(0), cols)
+        asc.exp(row, row, cols)
+        asc.reduce_sum(result, row, scratch, cols)
+        asc.muls(row, row, 1.0 / result.get_value(0), cols)
+        store(gy[index * cols :], row, cols)
+
+
+def row_softmax(x):
+    return _row_softmax[40](x, jnp.zeros_like(x), *x.shape).y
+
+
+@asc.jit
+def _decay(x, y, rows: int, cols: int):
+    """One long serial chain: y[t] = 0.9 * y[t - 1] + x[t]."""
+    gx, gy = tensors(x, y)
+    asc.duplicate(ub(1), 0.0, cols)
+    for index in range(rows):
+        load(ub(0), gx[index * cols :], cols)
+        fence(E.MTE2_V)
+        asc.muls(ub(1), ub(1), 0.9, cols)
+        asc.add(ub(1), ub(1), ub(0), cols)
+        store(gy[index * cols :], ub(1), cols)
+
+
+def decay(x):
+    return _decay[1](x, jnp.zeros_like(x), *x.shape).y
+
+
+LANES = 0x9D2C_5680_F0F0_1235
+
+
+@asc.jit
+def _masked_add(x, y, n: int):
+    """Adds y to x in place, in the lanes of a bit mask."""
+    gx, gy = tensors(x, y)
+    for tile in my_share(n // 4096):
+        load(ub(0), gx[tile * 4096 :], 4096)
+        load(ub(1), gy[tile * 4096 :], 4096)
+        fence(E.MTE2_V)
+        asc.add(ub(0), ub(0), ub(1), [LANES, 0], 64, asc.BinaryRepeatParams())
+        store(gx[tile * 4096 :], ub(0), 4096)
+
+
+def masked_add(x, y):
+    return _masked_add[16](x, y, x.size).x
+
+
+@asc.jit
+def _stencil(x, y, n: int):
+    """Five taps, on tiles with a ragged last one."""
+    gx, gy = tensors(x, y)
+    for tile in my_share((n + 2999) // 3000):
+        count = min(3000, n - tile * 3000)
+        for tap in range(5):
+            load(ub(0), gx[tile * 3000 + tap :], count)
+            fence(E.MTE2_V)
+            if tap:
+                asc.max(ub(1), ub(1), ub(0), count)
+            else:
+                asc.abs(ub(1), ub(0), count)
+            fence(E.V_MTE2)
+        store(gy[tile * 3000 :], ub(1), count)
+
+
+def stencil(x):
+    return _stencil[24](x, jnp.zeros(x.size - 4, x.dtype), x.size - 4).y
+
+
+@asc.jit
+def _paged_rows(table, pages, y, count: int, cols: int):
+    """Reads each row at an offset that it finds in GM."""
+    gt, gp, gy = tensors(table, pages, y)
+    for index in my_share(count):
+        load(ub(0), gt[gp.get_value(index) * cols :], cols)
+        fence(E.MTE2_V)
+        asc.relu(ub(0), ub(0), cols)
+        store(gy[index * cols :], ub(0), cols)
+
+
+def paged_rows(table, pages):
+    cols = table.shape[1]
+    return _paged_rows[32](table, pages, jnp.zeros((pages.size, cols), table.dtype), pages.size, cols).y
