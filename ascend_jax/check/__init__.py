@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from ascend_jax.check import deadlock, flags
+from ascend_jax.check import counters, deadlock, flags
 from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.hints import hints
 from ascend_jax.check.overlap import overlaps
@@ -46,7 +46,8 @@ def _faults(analysis: Analysis) -> Iterator[Finding]:
     yield from deadlock.oversubscription(analysis)
     yield from flags.absent_events(analysis)
     yield from flags.double_sets(analysis)
-    yield from flags.overflows(analysis)
+    yield from counters.overflows(analysis)
+    yield from counters.overtakings(analysis)
     if not analysis.order.stuck:
         yield from flags.left_set(analysis)
         yield from unit_flags(analysis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
 
 import numpy as np
@@ -74,6 +75,15 @@ class Analysis:
         stalls = self.auto_synced & (self.table.pipe[later] == Pipe.S)
         inserted = earlier[stalls], later[stalls]
         return Clocks(self.table, self.sequence, self.releases, inserted, self.program.auto_sync)
+
+    def successive(self, key: Callable[[Sync], Hashable]) -> Pairs:
+        """Each synchronising instruction that runs and has a true key, and the next on its core with the same key."""
+        codes: dict[Hashable, int] = {False: 0}
+        code = self.table.column(lambda op: codes.setdefault(key(op.sync), len(codes)) if op.sync else 0, np.int64)
+        numbers = np.sort(self.sequence[code[self.sequence] > 0])
+        numbers = numbers[np.argsort(code[numbers], kind="stable")]
+        same = (np.diff(code[numbers]) == 0) & (np.diff(self.table.core[numbers]) == 0)
+        return numbers[:-1][same], numbers[1:][same]
 
     def op(self, number: int) -> Op:
         return self.table.instructions[number].op

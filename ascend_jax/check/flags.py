@@ -1,21 +1,17 @@
-"""Flags that are misused: set twice, left set, counted too high, or absent from the core."""
+"""Flags that are misused: set twice, left set, or absent from the core."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from ascend_jax.arch.parts import PIPES_OF, Pipe
 from ascend_jax.check.analysis import Analysis
-from ascend_jax.check.dependence import Pairs
 from ascend_jax.check.wording import event_name, finding, flag_name, mention, once_each
 from ascend_jax.errors import Finding, Severity
 from ascend_jax.isa.op import Action, Op
-from ascend_jax.isa.sync import EVENT_IDS, POLLED
-
-COUNTER_LIMIT = 15
+from ascend_jax.isa.sync import POLLED
 
 
 def absent_events(analysis: Analysis) -> Iterator[Finding]:
@@ -35,22 +31,10 @@ def absent_events(analysis: Analysis) -> Iterator[Finding]:
             yield finding(analysis, "flag", message, [number], count)
 
 
-def _flag_code(op: Op) -> int:
-    if not (op.sync and op.sync.event):
-        return -1
-    source, target = op.sync.event
-    return (source * len(Pipe) + target) * EVENT_IDS + op.sync.id
-
-
 def early_sets(analysis: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sets that stand before the wait for the previous set of their flag: previous, its wait or -1, and the set."""
     table = analysis.table
-    code = table.column(_flag_code, np.int64)
-    is_set = table.column(lambda op: op.sync is not None and op.sync.action == Action.SET)
-    sets = np.sort(analysis.sequence[is_set[analysis.sequence]])
-    sets = sets[np.argsort(code[sets], kind="stable")]
-    same_flag = (np.diff(code[sets]) == 0) & (np.diff(table.core[sets]) == 0)
-    previous, again = sets[:-1][same_flag], sets[1:][same_flag]
+    previous, again = analysis.successive(lambda sync: sync.action == Action.SET and (sync.event, sync.id))
     wait_of = np.full(len(table), -1)
     wait_of[[sources[0] for sources in analysis.releases.values()]] = list(analysis.releases)
     waits = wait_of[previous]
@@ -86,35 +70,3 @@ def left_set(analysis: Analysis) -> Iterator[Finding]:
             message = f"on {analysis.core(flag)}, {mention(analysis, flag)} sets {flag_name(sync)}, but {fate}"
             severity: Severity = "warning" if sync.mode == POLLED else "error"
             yield finding(analysis, "flag", message, [flag], count, severity)
-
-
-def _counter_reuse(analysis: Analysis) -> tuple[Pairs, list[tuple[int, ...]]]:
-    """The signals that overflow a counter unless an earlier wait comes first: each with that wait, or with -1."""
-    order, table = analysis.order, analysis.table
-    waits = defaultdict(list)
-    for wait in table.where(lambda op: op.sync and op.sync.action == Action.CROSS_WAIT and op.sync.mode != POLLED):
-        if wait in analysis.releases:
-            waits[order.counter(int(table.core[wait]), analysis.sync(wait))].append(wait)
-    signals: list[tuple[int, ...]] = []
-    needed: list[int] = []
-    for counter in dict.fromkeys([*waits, *(key for key in order.raised if key[1] in (None, 4))]):
-        arrivals = [analysis.releases[wait] for wait in waits[counter]]
-        arrivals += [tuple(map(table.number, sets)) for sets in order.raised.get(counter, ())]
-        signals += arrivals[COUNTER_LIMIT:]
-        needed += (waits[counter] + [-1] * len(arrivals))[: len(arrivals[COUNTER_LIMIT:])]
-    which = np.repeat(np.arange(len(signals)), [len(sets) for sets in signals])
-    return (np.array(needed, np.int64)[which], which), signals
-
-
-def overflows(analysis: Analysis) -> Iterator[Finding]:
-    (waits, which), signals = _counter_reuse(analysis)
-    sets = np.array([number for sets in signals for number in sets], np.int64)
-    # A signal lands with the last of its sets, so one of them that follows the wait is enough.
-    held_back = np.bincount(which, (waits >= 0) & analysis.clocks.ordered(np.maximum(waits, 0), sets), len(signals))
-    for flag, count in once_each((signals[k][0] for k in np.flatnonzero(held_back == 0)), analysis.location):
-        message = (
-            f"on {analysis.core(flag)}, {mention(analysis, flag)} can take the counter of "
-            f"{flag_name(analysis.sync(flag))} past {COUNTER_LIMIT}: nothing stops it from running that far ahead of "
-            f"the waits. Mend: wait for a flag back from the receiver at least every {COUNTER_LIMIT} sets"
-        )
-        yield finding(analysis, "flag", message, [flag], count)

@@ -1,0 +1,106 @@
+"""Measures the checker: its cost beside tracing, and its verdicts beside an independent oracle.
+
+python benchmarks/check.py [speed] [mutants] [generated]
+"""
+
+import argparse
+import gc
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
+
+from check import mutants, random_programs
+from check.mutants import half, single
+from check.pipe_oracle import HANGS, HARMLESS, Oracle
+
+import ascend_jax as asc
+from ascend_jax.flow.graph import rename
+from ascend_jax.flow.order import order
+
+
+@asc.jit
+def running_sum(x: asc.GlobalAddress, n: int):
+    """An element at a time, in place."""
+    values = asc.GlobalTensor()
+    values.set_global_buffer(x + asc.get_block_idx() * n)
+    for i in range(1, n):
+        values.set_value(i, values.get_value(i - 1) + values.get_value(i))
+
+
+def _seconds(work):
+    start = time.process_time()
+    result = work()
+    return result, time.process_time() - start
+
+
+def speed(options):
+    kernels = asc.kernels
+    cases = {
+        **{f"matmul {n}^3": lambda n=n: kernels.matmul.trace(half(n, n), half(n, n)) for n in (1024, 2048, 4096)},
+        "attention 8 x 4096 x 128": lambda: kernels.attention.trace(*[half(1, 8, 4096, 128)] * 3),
+        "conv2d 8 x 64 x 56 x 56": lambda: kernels.conv2d.trace(half(8, 64, 56, 56), half(64, 64, 3, 3), padding=1),
+        "softmax 16384 x 1024": lambda: kernels.softmax.trace(single(16384, 1024)),
+        "add 2^24, tiles of 1024": lambda: kernels.add.trace(half(1 << 24), half(1 << 24), tile=1024),
+        "scalar loop, 48 x 1024": lambda: running_sum[48].trace(single(48 * 1024), 1024),
+    }
+    print("| Kernel | Instructions | Trace, ms | Check, ms | Check, µs an instruction | Dataflow graph, ms |")
+    print("|---|---:|---:|---:|---:|---:|")
+    gc.disable()  # as in a launch
+    for name, trace in cases.items():
+        program, tracing = _seconds(trace)
+        _, ordering = _seconds(lambda program=program: order(program))
+        _, renaming = _seconds(lambda program=program: rename(program))
+        findings, checking = _seconds(lambda program=program: asc.check(program))
+        assert not findings, findings
+        checking += ordering
+        times = f"{tracing * 1e3:.0f} | {checking * 1e3:.0f} | {checking / len(program) * 1e6:.1f}"
+        print(f"| {name} | {len(program):,} | {times} | {renaming * 1e3:.0f} |")
+    gc.enable()
+
+
+def mutation(options):
+    total = Counter()
+    for name in options.kernels or mutants.CALLS:
+        counts = Counter()
+        for program in mutants.programs(name):
+            oracle = Oracle(program, mutants.random_arrays(program))
+            assert not asc.check(program) and oracle.verdict(program) == HARMLESS, name
+            counts.update((mutants.is_reported(m), oracle.verdict(m)) for m in mutants.mutants(program))
+        print(f"{name}: {_tally(counts)}", flush=True)
+        total += counts
+    print(f"all {total.total()} mutants: {_tally(total)}")
+    return any(reported == (verdict == HARMLESS) for reported, verdict in total)
+
+
+def generated(options):
+    counts, wrong, oracle = Counter(), [], None
+    for seed in range(options.seeds):
+        program = random_programs.random_program(seed)
+        oracle = oracle or Oracle(program, random_programs.ARRAYS)
+        verdict, reported = oracle.verdict(program), mutants.is_reported(program)
+        deadlock = any(finding.kind == "deadlock" for finding in asc.check(program))
+        counts[reported, verdict] += 1
+        if reported == (verdict == HARMLESS) or deadlock != (verdict == HANGS):
+            wrong.append(seed)
+    print(f"{options.seeds} generated programs: {_tally(counts)}; seeds that disagree: {wrong}")
+    return wrong
+
+
+def _tally(counts):
+    return "; ".join(f"{n} {'reported' if key[0] else 'clean'}, {key[1]}" for key, n in sorted(counts.items()))
+
+
+if __name__ == "__main__":
+    parts = {"speed": speed, "mutants": mutation, "generated": generated}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    parser.add_argument("--kernels", nargs="*", choices=mutants.CALLS, help="the ready kernels to mutate")
+    parser.add_argument("--seeds", type=int, default=3000)
+    parser.add_argument("--target", default="a2")
+    options = parser.parse_args()
+    with asc.target(options.target):
+        disagreements = [parts[part](options) for part in options.parts or parts]
+    sys.exit(any(disagreements))
