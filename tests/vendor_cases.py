@@ -2,10 +2,20 @@
 
 import json
 from functools import reduce
+from inspect import Parameter, Signature
 
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.isa.movement.addressing import as_lanes
+from ascend_jax.isa.op import Assign, Op
+from ascend_jax.lang.recorder import issue
+
+
+def stage(arch, dst, src, nbytes):
+    """A copy between GM and any buffer, which no chip has: it stands in for `CoreState.write` and `read`."""
+    written, read = (lanes.at((nbytes // lanes.dtype.sizeof(),)) for lanes in map(as_lanes, (dst, src)))
+    return Op("stage", asc.Pipe.MTE2, [Assign(written, read)], alignment={0: 1, 1: 1})
 
 
 class Case:
@@ -71,6 +81,27 @@ class Case:
         state, arrays = asc.execute(self.make_calls, self.initial_state(), *map(self.initial, self.in_gm))
         in_gm = dict(zip(self.in_gm, arrays))
         return {name: in_gm[name] if name in in_gm else state.read(self.local(name)) for name in self.spec["compare"]}
+
+    def on_engine(self):
+        """The compared tensors after a launch."""
+        given = [name for name in self.tensors if f"in_{name}" in self.arrays]
+        staged = [name for name in dict.fromkeys([*given, *self.spec["compare"]]) if name not in self.in_gm]
+        names = self.in_gm + staged
+
+        def copy(chosen, addresses, order):
+            for name, address in zip(names, addresses):
+                if name in staged and name in chosen:
+                    nbytes = self.initial(name).size * self.dtype(name).bitwidth // 8
+                    issue(stage, (self.local(name), address)[::order], nbytes)
+
+        def kernel(*addresses):
+            copy(given, addresses, 1)
+            self.make_calls(*addresses)
+            copy(self.spec["compare"], addresses, -1)
+
+        kernel.__signature__ = Signature([Parameter(f"tensor_{name}", Parameter.POSITIONAL_ONLY) for name in names])
+        with asc.target(self.arch):
+            return dict(zip(names, asc.jit(kernel, check="off")[1](*(self.initial(name).copy() for name in names))))
 
     def assert_matches(self, results):
         for name, tolerance in self.spec["compare"].items():

@@ -9,12 +9,40 @@ from ascend_jax.isa.cube.load2d import (
 )
 from ascend_jax.isa.cube.mmad import MmadParams
 from ascend_jax.isa.cube.quantise import QuantModes
+from ascend_jax.isa.cube.words import (
+    pack_fmatrix,
+    pack_l3d_rpt,
+    pack_padding,
+    unpack_fmatrix,
+    unpack_l3d_rpt,
+    unpack_padding,
+)
 from ascend_jax.isa.movement.blocks import DataCopyParams
 from ascend_jax.isa.movement.fill import InitConstValueParams
 from ascend_jax.isa.movement.fractal import Dn2NzParams, Nd2NzParams, Nz2NdParamsFull
 from ascend_jax.isa.movement.modes import DataCopyMVType, LoopModeParams
 from ascend_jax.isa.movement.padded import DataCopyExtParams, DataCopyPadExtParams, DataCopyPadParams, PaddingMode
-from ascend_jax.lang.cube.copies import data_copy, data_copy_pad, init_const_value, set_pad_value
+from ascend_jax.isa.movement.slices import NdDmaConfig, NdDmaLoopInfo, NdDmaParams, SliceInfo
+from ascend_jax.lang.cube.absent import (
+    AippChannelPaddingParams,
+    AippColorSpaceConvParams,
+    AippDataTypeConvParams,
+    AippInputFormat,
+    AippPaddingParams,
+    AippParams,
+    AippSingleLineParams,
+    AippSwapParams,
+    LoadData2DMxParams,
+    LoadData3DParamsV1,
+    LoadImageToLocalParams,
+    load_data_with_sparse,
+    load_image_to_local,
+    mmad_mx,
+    mmad_with_sparse,
+    set_aipp_functions,
+)
+from ascend_jax.lang.cube.copies import data_copy, data_copy_pad, init_const_value, nd_dma_dci, set_pad_value
+from ascend_jax.lang.cube.enhanced import BlockMode, DataCopyEnhancedParams, DeqScale, pad_t
 from ascend_jax.lang.cube.fixpipe import (
     CFG_COLUMN_MAJOR,
     CFG_NZ,
@@ -29,11 +57,8 @@ from ascend_jax.lang.cube.fixpipe import (
     set_fix_pipe_pre_quant_flag,
     set_fixpipe_nz2nd_flag,
 )
-from ascend_jax.lang.cube.load3d import (
+from ascend_jax.lang.cube.image_registers import (
     FmatrixMode,
-    IsResetLoad3dConfig,
-    LoadData3DParamsV2,
-    LoadData3DParamsV2Pro,
     LoadDataRepeatParam,
     LoadDataRepeatParamWithStride,
     set_fmatrix,
@@ -42,8 +67,17 @@ from ascend_jax.lang.cube.load3d import (
     set_load_data_repeat,
     set_load_data_repeat_with_stride,
 )
+from ascend_jax.lang.cube.img2col import img2col, img2col_from_registers
+from ascend_jax.lang.cube.load3d import IsResetLoad3dConfig, LoadData3DParamsV2, LoadData3DParamsV2Pro
 from ascend_jax.lang.cube.loads import load_data, load_data_with_stride, load_data_with_transpose
-from ascend_jax.lang.cube.mmad import HF32Mode, HF32TransMode, mmad, set_hf32_mode, set_hf32_trans_mode
+from ascend_jax.lang.cube.mmad import (
+    HF32Mode,
+    HF32TransMode,
+    mmad,
+    set_hf32_mode,
+    set_hf32_trans_mode,
+    set_mm_layout_transform,
+)
 from ascend_jax.lang.cube.modes import (
     AtomicOpType,
     copy_ub2ub,
@@ -58,19 +92,40 @@ from ascend_jax.lang.cube.modes import (
     set_atomic_type,
     set_loop_mode_para,
 )
+from ascend_jax.lang.cube.tiles import (
+    ConvTile,
+    SetFmatrixMode,
+    Tile,
+    set_img2col_fmatrix,
+    set_img2col_padding,
+    set_img2col_rpt,
+    timg2col,
+)
 
 __all__ = [
     "CFG_COLUMN_MAJOR",
     "CFG_NZ",
     "CFG_ROW_MAJOR",
+    "AippChannelPaddingParams",
+    "AippColorSpaceConvParams",
+    "AippDataTypeConvParams",
+    "AippInputFormat",
+    "AippPaddingParams",
+    "AippParams",
+    "AippSingleLineParams",
+    "AippSwapParams",
     "AtomicOpType",
+    "BlockMode",
     "CO2Layout",
+    "ConvTile",
     "DataCopyCO12DstParams",
+    "DataCopyEnhancedParams",
     "DataCopyExtParams",
     "DataCopyMVType",
     "DataCopyPadExtParams",
     "DataCopyPadParams",
     "DataCopyParams",
+    "DeqScale",
     "Dn2NzParams",
     "FixpipeConfig",
     "FixpipeParamsArch3510",
@@ -80,34 +135,55 @@ __all__ = [
     "HF32TransMode",
     "InitConstValueParams",
     "IsResetLoad3dConfig",
+    "LoadData2DMxParams",
     "LoadData2DParams",
     "LoadData2DParamsV2",
     "LoadData2dTransposeParams",
     "LoadData2dTransposeParamsV2",
+    "LoadData3DParamsV1",
     "LoadData3DParamsV2",
     "LoadData3DParamsV2Pro",
     "LoadDataRepeatParam",
     "LoadDataRepeatParamWithStride",
+    "LoadImageToLocalParams",
     "LoopModeParams",
     "MmadParams",
     "Nd2NzParams",
+    "NdDmaConfig",
+    "NdDmaLoopInfo",
+    "NdDmaParams",
     "Nz2DnParams",
     "Nz2NdParams",
     "Nz2NdParamsFull",
     "PaddingMode",
     "QuantModes",
+    "SetFmatrixMode",
+    "SliceInfo",
+    "Tile",
     "copy_ub2ub",
     "cp_gm2ub",
     "cp_ub2gm",
     "data_copy",
     "data_copy_pad",
     "fixpipe",
+    "img2col",
+    "img2col_from_registers",
     "init_const_value",
     "load_data",
+    "load_data_with_sparse",
     "load_data_with_stride",
     "load_data_with_transpose",
+    "load_image_to_local",
     "mmad",
+    "mmad_mx",
+    "mmad_with_sparse",
+    "nd_dma_dci",
+    "pack_fmatrix",
+    "pack_l3d_rpt",
+    "pack_padding",
+    "pad_t",
     "reset_loop_mode_para",
+    "set_aipp_functions",
     "set_atomic_add",
     "set_atomic_max",
     "set_atomic_min",
@@ -120,10 +196,18 @@ __all__ = [
     "set_fmatrix",
     "set_hf32_mode",
     "set_hf32_trans_mode",
+    "set_img2col_fmatrix",
+    "set_img2col_padding",
+    "set_img2col_rpt",
     "set_load_data_boundary",
     "set_load_data_padding_value",
     "set_load_data_repeat",
     "set_load_data_repeat_with_stride",
     "set_loop_mode_para",
+    "set_mm_layout_transform",
     "set_pad_value",
+    "timg2col",
+    "unpack_fmatrix",
+    "unpack_l3d_rpt",
+    "unpack_padding",
 ]

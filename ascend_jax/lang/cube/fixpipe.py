@@ -13,7 +13,7 @@ from ascend_jax.isa.cube import fixpipe as unit
 from ascend_jax.isa.cube.fixpipe import CO2Layout, FixpipeParamsV220, Route
 from ascend_jax.isa.cube.quantise import PER_COLUMN, SCALED, QuantModes
 from ascend_jax.isa.movement.rules import require_chip
-from ascend_jax.lang.cube.operands import dtype_of, transfer, whole_buffer, word, wrong_params
+from ascend_jax.lang.cube.operands import transfer, whole_buffer, word, wrong_params
 from ascend_jax.lang.recorder import Addressed, recorder
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 
@@ -159,8 +159,15 @@ def set_fix_pipe_pre_quant_flag(config: int) -> None:
     recorder().set_registers(fixpipe_quant=operator.index(config))
 
 
-def set_fix_pipe_config(pre_tensor: LocalTensor, is_unit_flag: bool = False) -> None:
-    """Sets where data_copy out of L0C finds its words for each column."""
-    if dtype_of(pre_tensor) is not uint64 or pre_tensor.type.buffer != Buffer.FIXPIPE:
-        raise fault("unsupported", f"set_fix_pipe_config takes uint64 at position C2PIPE2GM, not {pre_tensor!r}")
-    recorder().set_registers(fixpipe_table=pre_tensor.place[1])
+def set_fix_pipe_config(*tensors: Any, is_unit_flag: bool = False) -> None:
+    """`set_fix_pipe_config([relu_pre,] quant_pre, is_unit_flag=False)`: where data_copy out of L0C finds its words.
+
+    With `is_unit_flag`, which clears flags that earlier kernels left, any tensor will do.
+    """
+    if tensors and isinstance(tensors[-1], bool):
+        tensors, is_unit_flag = tensors[:-1], tensors[-1]
+    table = tensors[-1] if tensors else None
+    if isinstance(table, LocalTensor) and table.type.buffer == Buffer.FIXPIPE:
+        recorder().set_registers(fixpipe_table=table.place[1])
+    elif not is_unit_flag:
+        raise fault("unsupported", f"set_fix_pipe_config takes a tensor at position C2PIPE2GM, not {table!r}")

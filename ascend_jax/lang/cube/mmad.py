@@ -46,3 +46,8 @@ def set_hf32_mode(hf32_mode: bool | HF32Mode) -> None:
 def set_hf32_trans_mode(trans_mode: bool | HF32TransMode) -> None:
     """Sets where that rounding sends ties: to even, or if true toward zero."""
     recorder().set_registers(hf32_toward_zero=bool(trans_mode))
+
+
+def set_mm_layout_transform(mm_layout_mode: bool) -> None:
+    """Chooses whether the cube works along N or along M first. No value depends on it."""
+    recorder()

@@ -24,29 +24,23 @@ class AtomicOpType(IntEnum):
     MIN = 3
 
 
-def _atomic_type(dtype: Any) -> DataType:
+def _set_atomic(name: str | None, dtype: Any) -> None:
     if as_dtype(dtype) not in ATOMIC_DTYPES:
         raise fault("unsupported", f"atomic writes take {', '.join(map(str, ATOMIC_DTYPES))}, not {dtype}")
-    return as_dtype(dtype)
+    recorder().set_registers(atomic=name and (name, as_dtype(dtype)))
 
 
-def _set_atomic(name: str, dtype: Any) -> None:
-    current = recorder()
-    held = current.registers.atomic_dtype if dtype is None else _atomic_type(dtype)
-    current.set_registers(atomic=(name, held), atomic_dtype=held)
-
-
-def set_atomic_add(dtype: DataType | None = None) -> None:
+def set_atomic_add(dtype: DataType = float32) -> None:
     """Makes this core's copies to GM add to what is there, as elements of `dtype` whatever the tensor's type."""
     _set_atomic("add", dtype)
 
 
-def set_atomic_max(dtype: DataType | None = None) -> None:
+def set_atomic_max(dtype: DataType = float32) -> None:
     """Makes this core's copies to GM keep the larger element."""
     _set_atomic("max", dtype)
 
 
-def set_atomic_min(dtype: DataType | None = None) -> None:
+def set_atomic_min(dtype: DataType = float32) -> None:
     """Makes this core's copies to GM keep the smaller element."""
     _set_atomic("min", dtype)
 
@@ -58,13 +52,11 @@ def set_atomic_none() -> None:
 
 def set_atomic_type(dtype: DataType = float32) -> None:
     """Changes the type of atomic writes, and leaves the operation as it is."""
-    current = recorder()
-    current.set_registers(atomic_dtype=_atomic_type(dtype))
-    if current.registers.atomic:
-        _set_atomic(current.registers.atomic[0], dtype)
+    held = recorder().registers.atomic
+    _set_atomic(held and held[0], dtype)
 
 
-def set_atomic_op_type(op: int | AtomicOpType, dtype: DataType | None = None) -> None:
+def set_atomic_op_type(op: int | AtomicOpType, dtype: DataType = float32) -> None:
     """Selects ADD, MAX or MIN. MUL leaves the register as it is, and any other value clears it."""
     code = operator.index(op)
     if code in (AtomicOpType.ADD, AtomicOpType.MAX, AtomicOpType.MIN):

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ascend_jax.arch import Buffer, TPosition
-from ascend_jax.dtypes import DataType, uint64
+from ascend_jax.dtypes import DataType, hifloat8, uint64
 from ascend_jax.errors import KernelError, fault
 from ascend_jax.isa.movement.modes import Builder, under_modes
 from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
@@ -53,7 +53,11 @@ def wrong_params(name: str, params: Any, *kinds: type) -> KernelError:
 @lru_cache(maxsize=1 << 10)
 def _bits(value: Any, sign: float, dtype: DataType) -> int:
     if dtype.is_int():
+        if not math.isfinite(value):
+            raise fault("range", f"{value} is not a value of {dtype}")
         return int(value) % 2**dtype.bitwidth
+    if dtype is hifloat8 and value:
+        raise fault("unsupported", f"a hifloat8 immediate can only be 0, not {value}")
     with np.errstate(over="ignore"):
         return int.from_bytes(np.float64(value).astype(dtype.numpy).tobytes(), "little")
 
@@ -62,6 +66,19 @@ def bits_of(value: Any, dtype: DataType) -> int:
     """A number as the bits of one element, converted as C would."""
     number = value.value() if type(value) is Scalar else value
     return _bits(number, math.copysign(1, number), dtype)
+
+
+class Untyped(NamedTuple):
+    """A number in a register. Ascend C gives it the type of the tensors that it is for, which is not known yet."""
+
+    digits: str  # unlike the number, this tells -0.0 from 0.0 and equals itself when it is NaN
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        return cls(float(value).hex())
+
+    def number(self) -> float:
+        return float.fromhex(self.digits)
 
 
 def word(current: Recorder, bits: int) -> Addressed:
