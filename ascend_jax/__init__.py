@@ -3,6 +3,7 @@
 from ascend_jax import debug as debug
 from ascend_jax import layout as layout
 from ascend_jax.arch import *
+from ascend_jax.batch import *
 from ascend_jax.check import check as check
 from ascend_jax.dtypes import *
 from ascend_jax.errors import Finding as Finding
@@ -11,6 +12,7 @@ from ascend_jax.errors import KernelWarning as KernelWarning
 from ascend_jax.isa.program import Program as Program
 from ascend_jax.lang.basic import *
 from ascend_jax.lang.cube import *
+from ascend_jax.lang.language import *
 from ascend_jax.lang.printing import *
 from ascend_jax.lang.vector import *
 from ascend_jax.machine import CoreState as CoreState
