@@ -1,6 +1,7 @@
 """Whatever goes wrong on the command line is told in one line."""
 
 import argparse
+import re
 import traceback
 from collections.abc import Sequence
 from typing import NoReturn
@@ -13,6 +14,7 @@ USER_MODULE = "ascend_jax_user_kernel"
 class Parser(argparse.ArgumentParser):
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         """Options may stand among the positional arguments, unless the command passes its tail on to a script."""
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # before 3.14, -1e-3 is taken for an option
         passes_on = any(action.nargs in (argparse.REMAINDER, argparse.PARSER) for action in self._actions)
         return self.parse_args(arguments) if passes_on else self.parse_intermixed_args(arguments)
 

@@ -23,7 +23,7 @@ from ascend_jax.kernels import ReadyKernel
 from ascend_jax.lang.jit import Kernel
 
 _SHAPE = re.compile(r"(\w+)\[([\d, ]*)\]")
-_KEYWORD = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_KEYWORD = re.compile(r"(\w+)=(.*)", re.DOTALL)
 _TYPED_FILE = re.compile(r"(.+\.npy):(\w+)", re.IGNORECASE)
 
 

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 
 import ascend_jax as asc
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, require
+from ascend_jax.kernels.matrices import padded
 from ascend_jax.kernels.streams import BUFFERS, FLAT_SPACE, flat_tile, my_windows, stream_bytes
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_up, vector_blocks
+from ascend_jax.kernels.tiling import ceil_div, vector_blocks
 
 ATOMIC_TYPES = (*FLOATS, asc.int8, asc.int16, asc.int32)
 _OPS = {"add": asc.AtomicOpType.ADD, "max": asc.AtomicOpType.MAX, "min": asc.AtomicOpType.MIN}
@@ -19,8 +20,8 @@ class PingPong:
     """Two buffers in UB, with their flags written out: one fills from GM while the other drains to it."""
 
     def __init__(self, dtype: asc.DataType, tile: int) -> None:
-        nbytes = round_up(tile * dtype.sizeof(), BLOCK_BYTES)
-        self._buffers = [asc.LocalTensor(dtype, asc.TPosition.VECIN, slot * nbytes, tile) for slot in range(BUFFERS)]
+        allocator = asc.LocalMemAllocator()
+        self._buffers = [allocator.alloc(asc.TPosition.VECIN, dtype, padded(tile, dtype)) for _ in range(BUFFERS)]
         self._slot = 0
 
     @contextmanager
@@ -71,7 +72,8 @@ def all_reduce_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, op: int, ranks
             for rank in range(1, ranks):
                 asc.pipe_barrier(asc.PipeID.PIPE_MTE3)  # stores to one place are otherwise unordered
                 ping_pong.copy(total, x + rank * count + start, length, op)
-            ping_pong.flush()
+            if ranks > 1:
+                ping_pong.flush()
             for rank in range(ranks):
                 if rank != owner:
                     ping_pong.copy(y + rank * count + start, total, length)

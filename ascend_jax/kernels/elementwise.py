@@ -81,7 +81,7 @@ def _map(
         raise ValueError(f"{shapes}, which do not broadcast together") from None
     x, *rest = (array if array.shape == shape else broadcast_to.__wrapped__(array, shape) for array in arrays.values())
     tile = flat_tile(tile, x.size, (len(arrays) + 1) * stream_bytes(dtype, working))
-    operands = x, rest[0] if rest else None, jnp.zeros_like(x)
+    operands = x, rest[0].ravel() if rest else None, jnp.zeros_like(x)
     blocks = vector_blocks(blocks, ceil_div(x.size, tile))
     return launch(elementwise_kernel, blocks, *operands, compute, working, x.size, tile).z
 

@@ -6,11 +6,12 @@ import inspect
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from types import SimpleNamespace
 from typing import Annotated, Any, TypeAlias, get_args, get_type_hints
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ascend_jax.arch import current_chip
@@ -114,14 +115,19 @@ def launch(kernel: Any, blocks: int, *args: Any, **options: Any) -> Any:
 
 
 def _native(value: Any) -> Any:
-    array = value if isinstance(value, jax.ShapeDtypeStruct) else as_array(value)
+    array: Any = value if isinstance(value, jax.ShapeDtypeStruct) else as_array(value)
     return array.astype(array.dtype.newbyteorder("=")) if array.dtype.byteorder == ">" else array
+
+
+@cache
+def _is_supported(dtype: np.dtype) -> bool:
+    return dtype == np.bool or (jnp.issubdtype(dtype, np.number) and jax.dtypes.itemsize_bits(dtype) in (8, 16, 32))
 
 
 def _as_data(name: str, value: Any) -> Any:
     array = _native(value)
-    if array.dtype.itemsize > 4 or array.dtype.kind in "OSU":
-        raise TypeError(f"{name} is {array.dtype.name}, but ready kernels take numbers of up to 32 bits: cast it first")
+    if not _is_supported(array.dtype):
+        raise TypeError(f"{name} is {array.dtype.name}, but ready kernels take numbers of 8 to 32 bits: cast it first")
     return array
 
 

@@ -70,7 +70,7 @@ class Dispatched(NamedTuple):
 
 @asc.jit
 def dispatch_kernel(
-    x: asc.GlobalAddress, slots: asc.GlobalAddress, y: asc.GlobalAddress, choices: asc.ConstExpr[int], tiling: RowTiling
+    x: asc.GlobalAddress, slots: asc.GlobalAddress, y: asc.GlobalAddress, choices: int, tiling: RowTiling
 ) -> None:
     """Loads each token once, and adds it into the zeroed slot of each of its choices."""
     relay = Relay(asc.TPipe(), tiling.size, x.dtype)
@@ -103,7 +103,7 @@ def moe_dispatch(
     tiling = RowTiling.plan(len(x), x.shape[1], stream_bytes(dtype), 0, tile_rows, tile_cols)
     y = jnp.zeros((experts.size, x.shape[1]), x.dtype)
     y = launch(dispatch_kernel, vector_blocks(blocks, tiling.bands), x, slots, y, experts.shape[1], tiling).y
-    return Dispatched(y, slots, jnp.bincount(experts.ravel(), length=num_experts).astype(jnp.int32))
+    return Dispatched(y, slots, jnp.zeros(num_experts, jnp.int32).at[experts].add(1))
 
 
 @moe_dispatch.checked_by
@@ -117,7 +117,7 @@ def combine_kernel(
     slots: asc.GlobalAddress,
     weights: asc.GlobalAddress,
     y: asc.GlobalAddress,
-    choices: asc.ConstExpr[int],
+    choices: int,
     tiling: RowTiling,
 ) -> None:
     """Gathers the rows of one choice at a time, scales them by `weights` [choices, tokens], and adds them in GM."""
@@ -128,8 +128,6 @@ def combine_kernel(
     asc.set_atomic_add(y.dtype)
     for window in tiling.my_tiles():
         for choice in range(choices):
-            if choice:
-                asc.pipe_barrier(asc.PipeID.PIPE_MTE3)  # so that the sum has one order on silicon too
             with (
                 result.write(window) as out,
                 source.read(*_rows_named(indices, window, choice, choices)) as tile,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,11 @@ from ascend_jax.kernels.streams import Reader, Window, Writer, local_tensor, str
 from ascend_jax.kernels.tiling import vector_blocks
 
 Weights = asc.GlobalAddress | None
+
+
+class Norm(NamedTuple):
+    eps: float
+    centered: bool
 
 
 class Affine:
@@ -38,13 +44,7 @@ class Affine:
 
 @asc.jit
 def norm_kernel(
-    x: asc.GlobalAddress,
-    gamma: Weights,
-    beta: Weights,
-    y: asc.GlobalAddress,
-    eps: asc.ConstExpr[float],
-    centered: bool,
-    tiling: RowTiling,
+    x: asc.GlobalAddress, gamma: Weights, beta: Weights, y: asc.GlobalAddress, norm: Norm, tiling: RowTiling
 ) -> None:
     pipe = asc.TPipe()
     source, result = Reader(pipe, x, tiling.size, asc.float32), Writer(pipe, y, tiling.size, asc.float32)
@@ -53,21 +53,15 @@ def norm_kernel(
     with affine.holding(Window(0, tiling.cols)):
         for (window,) in tiling.my_bands():
             with result.write(window) as out, source.read(window) as tile:
-                if centered:
+                if norm.centered:
                     rows.center(tile, tile, scratch)
-                rows.rms_norm(out, tile, scratch, eps)
+                rows.rms_norm(out, tile, scratch, norm.eps)
                 affine.apply(out)
 
 
 @asc.jit
 def long_norm_kernel(
-    x: asc.GlobalAddress,
-    gamma: Weights,
-    beta: Weights,
-    y: asc.GlobalAddress,
-    eps: asc.ConstExpr[float],
-    centered: bool,
-    tiling: RowTiling,
+    x: asc.GlobalAddress, gamma: Weights, beta: Weights, y: asc.GlobalAddress, norm: Norm, tiling: RowTiling
 ) -> None:
     """Reads each row once for its mean, once for its squares, and once to write it."""
     pipe = asc.TPipe()
@@ -79,19 +73,19 @@ def long_norm_kernel(
     @contextmanager
     def deviations(window: Window) -> Iterator[Matrix]:
         with source.read(window) as tile:
-            if centered:
+            if norm.centered:
                 apply(asc.sub, tile, tile, mean.spread(tile))
             yield tile
 
     for segments in tiling.my_bands():
-        if centered:
+        if norm.centered:
             total = mean.of(source, segments)
             asc.muls(total, total, 1 / tiling.cols, 1)
         for window in segments:
             with deviations(window) as tile:
                 apply(asc.mul, tile, tile, tile)
                 squares.add(tile)
-        rows.inverse_rms(squares.finish(), one, 1, tiling.cols, eps)
+        rows.inverse_rms(squares.finish(), one, 1, tiling.cols, norm.eps)
         for window in segments:
             columns = Window(window.start % tiling.cols, window.cols)
             with result.write(window) as out, deviations(window) as tile, affine.holding(columns):
@@ -103,22 +97,20 @@ def _normalise(
     x: jax.Array,
     gamma: jax.Array | None,
     beta: jax.Array | None,
-    eps: float,
-    centered: bool,
+    norm: Norm,
     tile: tuple[int | None, int | None],
     blocks: int | None,
 ) -> jax.Array:
     element_bytes, column_bytes = 2 * stream_bytes(common_dtype(FLOATS, x=x), asc.float32), 0
     require(x.ndim > 0, "x needs an axis to be normalised along")
-    require(isinstance(eps, int | float) and eps >= 0, f"eps must be a number that is not negative, not {eps!r}")
+    require(isinstance(norm.eps, int | float) and norm.eps >= 0, f"eps must be a number from 0 up, not {norm.eps!r}")
     for name, weights in {"gamma": gamma, "beta": beta}.items():
         if weights is not None:
             column_bytes += stream_bytes(common_dtype(FLOATS, **{name: weights}), asc.float32, buffers=1)
             require(weights.shape == x.shape[-1:], f"{name} must have shape {x.shape[-1:]}, not {weights.shape}")
     tiling = RowTiling.plan(math.prod(x.shape[:-1]), x.shape[-1], element_bytes, column_bytes, *tile)
     kernel = long_norm_kernel if tiling.is_segmented else norm_kernel
-    y = jnp.zeros_like(x)
-    return launch(kernel, vector_blocks(blocks, tiling.bands), x, gamma, beta, y, float(eps), centered, tiling).y
+    return launch(kernel, vector_blocks(blocks, tiling.bands), x, gamma, beta, jnp.zeros_like(x), norm, tiling).y
 
 
 @ReadyKernel
@@ -133,7 +125,7 @@ def layer_norm(
     blocks: int | None = None,
 ) -> jax.Array:
     """(x - mean) / sqrt(variance + eps) * gamma + beta along the last axis, computed in float32."""
-    return _normalise(x, gamma, beta, eps, True, (tile_rows, tile_cols), blocks)
+    return _normalise(x, gamma, beta, Norm(eps, centered=True), (tile_rows, tile_cols), blocks)
 
 
 @ReadyKernel
@@ -147,7 +139,7 @@ def rms_norm(
     blocks: int | None = None,
 ) -> jax.Array:
     """x / sqrt(mean(x²) + eps) * gamma along the last axis, computed in float32."""
-    return _normalise(x, gamma, None, eps, False, (tile_rows, tile_cols), blocks)
+    return _normalise(x, gamma, None, Norm(eps, centered=False), (tile_rows, tile_cols), blocks)
 
 
 layer_norm.space = rms_norm.space = ROW_SPACE

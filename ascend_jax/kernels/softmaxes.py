@@ -50,7 +50,7 @@ def softmax(
 ) -> jax.Array:
     """exp(x) / sum(exp(x)) along `axis`, computed in float32."""
     dtype = common_dtype(FLOATS, x=x)
-    require(-x.ndim <= axis < x.ndim, f"x has shape {x.shape}, which has no axis {axis}")
+    require(axis in range(-x.ndim, x.ndim), f"x has shape {x.shape}, which has no axis {axis}")
     x = jnp.moveaxis(x, axis, -1)
     element_bytes = 2 * stream_bytes(dtype, asc.float32)
     tiling = RowTiling.plan(math.prod(x.shape[:-1]), x.shape[-1], element_bytes, 0, tile_rows, tile_cols)

@@ -1,7 +1,6 @@
 """Top-k on the sort unit, which works on records of two float32 words: a score and its position."""
 
 import math
-import operator
 from typing import NamedTuple
 
 import jax
@@ -17,7 +16,7 @@ from ascend_jax.kernels.tiling import ceil_div, tile_size, vector_blocks
 TILE = 4096  # scores
 _RUN = 32  # scores that sort32 sorts together
 _WORDS = 2  # in a record
-_WIDTHS = (32, 64, 96, 128, 256, 384, 512, 1024, 1536, 2048, TILE)
+_LIST_COUNTS = (1, 2, 3, 4, 8, 12, 16, 32, 48, 64, 128)  # merged four at a time, and at last two or three
 
 
 class TopK(NamedTuple):
@@ -26,7 +25,7 @@ class TopK(NamedTuple):
 
 
 class Sorter:
-    """Sorts rows whose width is 32 times a power of four, times one, two or three. Only the best `keep` survive."""
+    """Sorts rows that are padded to one of `_LIST_COUNTS` runs. Only the best `keep` survive."""
 
     def __init__(self, pipe: asc.TPipe, size: int, keep: int) -> None:
         self.records, self._spare = local_tensor(pipe, _WORDS * size), local_tensor(pipe, _WORDS * size)
@@ -39,32 +38,36 @@ class Sorter:
             asc.duplicate(self._spare, -math.inf, rows * width)
         convert(Matrix(self._spare, rows, scores.cols, width), scores)
         asc.sort32(self.records, self._spare, positions.tensor, rows * width // _RUN)
-        lists = width // _RUN
-        length = self._shorten(rows * lists, _RUN)
+        self._merge_all(rows, width // _RUN, _RUN)
+
+    def merge(self, records: asc.LocalTensor, lists: int) -> None:
+        """Leaves in `records` the best of sorted lists of `keep` records, which lie one after another."""
+        count = next(count for count in _LIST_COUNTS if count >= lists)
+        words = _WORDS * self._keep
+        asc.data_copy(self.records, records, lists * words)
+        if count > lists:
+            asc.duplicate(self.records[lists * words :], -math.inf, (count - lists) * words)
+        self._merge_all(1, count, self._keep)
+
+    def _merge_all(self, rows: int, lists: int, length: int) -> None:
+        """Of equal scores, the one in the earlier list wins."""
+        length = self._shorten(rows * lists, length)
         while lists > 1:
             ways = min(lists, 4)
             if ways == 4:
-                self._merge(0, self._lists(0, ways, length), length, repeats=rows * lists // 4)
+                self._merge(0, ways, length, repeats=rows * lists // 4)
             else:  # only merges of four can repeat
                 for row in range(rows):
-                    self._merge(row * ways * length, self._lists(row * ways, ways, length), length)
+                    self._merge(row * ways, ways, length)
             self._swap()
             lists //= ways
             length = self._shorten(rows * lists, ways * length)
 
-    def merge_behind(self, earlier: asc.LocalTensor) -> None:
-        """Merges the one row in `records` with `keep` earlier records, which win ties."""
-        self._merge(0, [earlier, self.records], self._keep)
-        self._swap()
-
-    def _lists(self, first: int, count: int, length: int) -> list[asc.LocalTensor]:
-        return [self.records[_WORDS * length * index :] for index in range(first, first + count)]
-
-    def _merge(self, at: int, lists: list[asc.LocalTensor], length: int, repeats: int = 1) -> None:
-        absent = 4 - len(lists)
-        sources = asc.MrgSortSrcList(asc.float32, *lists)
-        info = asc.MrgSort4Info([length] * len(lists) + [0] * absent, False, 15 >> absent, repeats)
-        asc.mrg_sort(self._spare[_WORDS * at :], sources, info)
+    def _merge(self, first: int, ways: int, length: int, repeats: int = 1) -> None:
+        starts = [_WORDS * length * index for index in range(first, first + ways)]
+        sources = asc.MrgSortSrcList(asc.float32, *(self.records[start:] for start in starts))
+        info = asc.MrgSort4Info([length] * ways + [0] * (4 - ways), False, 2**ways - 1, repeats)
+        asc.mrg_sort(self._spare[starts[0] :], sources, info)
 
     def _shorten(self, lists: int, length: int) -> int:
         if length > self._keep:
@@ -83,28 +86,36 @@ def top_k_kernel(
     positions: asc.GlobalAddress,
     values: asc.GlobalAddress,
     indices: asc.GlobalAddress,
-    k: asc.ConstExpr[int],
+    k: int,
     tiling: RowTiling,
 ) -> None:
     """`positions` holds the column numbers of the rows of one tile, or of a whole segmented row."""
     pipe, width, keep = asc.TPipe(), tiling.tile_cols, padded(k, asc.float32)
+    sorter = Sorter(pipe, tiling.size, keep)  # first, for the alignment that sort32 wants
     source, columns = Reader(pipe, x, tiling.size), Reader(pipe, positions, tiling.size, buffers=1)
     size = tiling.tile_rows * padded(k, asc.float16)
     results = Writer(pipe, values, size, asc.float32), Writer(pipe, indices, size)
-    sorter, best = Sorter(pipe, tiling.size, keep), local_tensor(pipe, _WORDS * keep * tiling.is_segmented)
+    words, room = _WORDS * keep, max(lists for lists in _LIST_COUNTS if lists * keep <= TILE)
+    finalists = local_tensor(pipe, room * words if tiling.is_segmented else 0)  # the best of each segment
     for segments in tiling.my_bands():
+        held = 0
         for index, window in enumerate(segments):
-            if index:
-                asc.data_copy(best, sorter.records, _WORDS * keep)
+            if held == room:
+                sorter.merge(finalists, held)
+                asc.data_copy(finalists, sorter.records, words)
+                held = 1
             with source.read(window) as scores, columns.read(Window(index * width, width, window.rows, width)) as at:
                 sorter.sort(scores, at)
-            if index:
-                sorter.merge_behind(best)
+            if tiling.is_segmented:
+                asc.data_copy(finalists[held * words :], sorter.records, words)
+                held += 1
+        if held:
+            sorter.merge(finalists, held)
         first, rows = segments[0].start // tiling.cols, segments[0].rows
         for pattern, result in enumerate(results, 1):  # the even words, then the odd ones
             with result.write(Window(first * k, k, rows, k)) as out:
-                words, one_repeat = sorter.records.reinterpret_cast(out.tensor.dtype), asc.GatherMaskParams(1, 1, 8, 0)
-                asc.gather_mask(out.tensor, words, pattern, True, _WORDS * rows * keep, one_repeat)
+                records = sorter.records.reinterpret_cast(out.tensor.dtype)
+                asc.gather_mask(out.tensor, records, pattern, True, rows * words, asc.GatherMaskParams(1, 1, 8, 0))
 
 
 @ReadyKernel
@@ -112,10 +123,10 @@ def top_k(x: Array, k: int, *, tile_rows: int | None = None, blocks: int | None 
     """The `k` largest along the last axis, in falling order, and where they were. Of equals the first comes first."""
     common_dtype(FLOATS, x=x)
     require(x.ndim > 0, "x needs an axis to choose along")
-    rows, cols, k = math.prod(x.shape[:-1]), x.shape[-1], operator.index(k)
-    require(0 <= k <= cols, f"k must be 0 to {cols}, the length of the last axis, not {k}")
+    rows, cols = math.prod(x.shape[:-1]), x.shape[-1]
+    require(isinstance(k, int) and 0 <= k <= cols, f"k must be 0 to {cols}, the length of the last axis, not {k}")
     require(cols <= TILE or 2 * k <= TILE, f"k can be at most {TILE // 2} in rows longer than {TILE}, not {k}")
-    width = next((width for width in _WIDTHS if width >= cols), TILE)
+    width = next((_RUN * lists for lists in _LIST_COUNTS if _RUN * lists >= cols), TILE)
     band = tile_size(rows, TILE // width, ceil_div(LEAST_TILE, width))
     band = band if tile_rows is None else positive("tile_rows", tile_rows)
     require(band * width <= TILE, f"a tile holds {TILE // width} rows of this length, not {band}")

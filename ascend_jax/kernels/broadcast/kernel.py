@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import ascend_jax as asc
 from ascend_jax.kernels.broadcast.planner import BroadcastPlan, Extents, merged_axes, plan_broadcast
 from ascend_jax.kernels.broadcast.structs import BroadcastOpTilingData, BroadcastParam
-from ascend_jax.kernels.host import Array, ReadyKernel, as_movable, launch, require
+from ascend_jax.kernels.host import Array, ReadyKernel, as_movable, launch, positive, require
 from ascend_jax.kernels.matrices import Matrix, convert, padded, per_column, per_row
 from ascend_jax.kernels.streams import BLOCK_CHOICES, Reader, Window, Writer, local_tensor
 from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, spans, usable_ub
@@ -132,8 +132,9 @@ def broadcast_to(
         return jnp.zeros(shape, x.dtype)
     data = x if stage else as_movable(x)
     room = usable_ub() - _SCRATCH_BYTES - BLOCK_BYTES
+    cores = blocks if blocks is None else min(positive("blocks", blocks), asc.current_chip().vector_cores)
     plan = plan_broadcast(
-        x.shape, shape, data.dtype, temps=bool(stage), nBufferNum=buffers, vector_cores=blocks, ub_bytes=room
+        x.shape, shape, data.dtype, temps=bool(stage), nBufferNum=buffers, vector_cores=cores, ub_bytes=room
     )
     workspace = jnp.zeros(plan.param.workspaceAddr // data.itemsize, data.dtype) if plan.passes[1:] else None
     y = launch(broadcast_kernel, plan.blocks, data, jnp.zeros(shape, data.dtype), workspace, plan, stage).y
