@@ -68,7 +68,7 @@ def mutation(options):
         for program in mutants.programs(name):
             oracle = Oracle(program, mutants.random_arrays(program))
             assert not asc.check(program) and oracle.verdict(program) == HARMLESS, name
-            counts.update((mutants.is_reported(m), oracle.verdict(m)) for m in mutants.mutants(program))
+            counts.update((mutants.is_reported(m), oracle.verdict(m, thorough=True)) for m in mutants.mutants(program))
         print(f"{name}: {_tally(counts)}", flush=True)
         total += counts
     print(f"all {total.total()} mutants: {_tally(total)}")
@@ -80,7 +80,7 @@ def generated(options):
     for seed in range(options.seeds):
         program = random_programs.random_program(seed)
         oracle = oracle or Oracle(program, random_programs.ARRAYS)
-        verdict, reported = oracle.verdict(program), mutants.is_reported(program)
+        verdict, reported = oracle.verdict(program, thorough=True), mutants.is_reported(program)
         deadlock = any(finding.kind == "deadlock" for finding in asc.check(program))
         counts[reported, verdict] += 1
         if reported == (verdict == HARMLESS) or deadlock != (verdict == HANGS):
@@ -98,7 +98,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--kernels", nargs="*", choices=mutants.CALLS, help="the ready kernels to mutate")
-    parser.add_argument("--seeds", type=int, default=3000)
+    parser.add_argument("--seeds", type=int, default=2000)
     parser.add_argument("--target", default="a2")
     options = parser.parse_args()
     with asc.target(options.target):

@@ -17,7 +17,7 @@ import numpy as np
 
 from ascend_jax.arch import Pipe
 from ascend_jax.check.table import Table, connected, starts_of
-from ascend_jax.isa.op import Action
+from ascend_jax.isa.op import Action, Op
 
 PIPES = len(Pipe)
 ISSUE = int(Pipe.ALL)  # a clock's last entry: how far the scalar pipe has got through its waits
@@ -27,6 +27,11 @@ _S = int(Pipe.S)
 # the same core that passed them on, or -1.
 Change = tuple[int, list[int], Any, int]
 _since = itemgetter(0)
+
+
+def _is_fenced(op: Op) -> bool:
+    """Whether the flags that end a software routine count. Those inside `reduce_max` and `reduce_min` do not."""
+    return op.name == "reduce_sum" and op.facts["fenced"]
 
 
 def _join_remote(a: Any, b: Any) -> Any:
@@ -144,7 +149,7 @@ class Clocks:
         for source, number in zip(*(numbers.tolist() for numbers in inserted)):
             sources[number].append(source)
         visited = np.isin(action, (Action.WAIT, Action.BARRIER, Action.CROSS_WAIT))
-        visited |= table.column(lambda op: op.facts.get("fenced", False))
+        visited |= table.column(_is_fenced)
         visited[inserted[1]] = True
         steps = sequence[visited[sequence]]
         walk = _Walk(table, sizes[self._team].tolist(), self._rank.tolist(), auto_sync)

@@ -45,16 +45,18 @@ def hints(analysis: Analysis) -> Iterator[Finding]:
     # Any flag might be what orders the accesses at run-time offsets.
     if not by_hand.any() or analysis.uses.indirect.any():
         return
-    needed = _credited(analysis) | ~by_hand
-    syncs = np.flatnonzero(table.column(lambda op: op.sync is not None and op.sync.action <= Action.BARRIER))
+    needed, syncs = _credited(analysis), np.flatnonzero(by_hand)
+    waits = syncs[table.column(lambda op: op.name == "wait_flag")[syncs]]
+    sets = np.array([analysis.releases[wait][0] for wait in waits.tolist()], np.int64)
+    lone_sets = np.setdiff1d(syncs[table.column(lambda op: op.sync and op.sync.action == Action.SET)[syncs]], sets)
+    needed[lone_sets] = True  # a queue or a library call is on the other end
+    needed[waits] |= ~by_hand[sets]
+    sites = (table.instructions[number][2] for number in syncs.tolist())
     ids: dict[tuple[int, int], int] = {}
-    sites = (table.instructions[number].site for number in syncs.tolist())
     site = np.zeros(len(table), np.int64)
     site[syncs] = [ids.setdefault((id(code), offset), len(ids)) for code, offset in sites]
     # A set and its wait go together, and so do a loop's flags and those that prime and drain them.
-    waits = np.array(table.where(lambda op: op.sync and op.sync.action == Action.WAIT), np.int64)
-    sets = np.array([analysis.releases[wait][0] for wait in waits.tolist()], np.int64)
-    links = np.divmod(np.unique(site[waits] * len(ids) + site[sets]), len(ids))
+    links = np.divmod(np.unique((site[waits] * len(ids) + site[sets])[by_hand[sets]]), len(ids))
     family = connected(len(ids), zip(*(ends.tolist() for ends in links)))[site[syncs]]
     for spare in np.setdiff1d(family, family[needed[syncs]]).tolist():
         numbers = syncs[family == spare]

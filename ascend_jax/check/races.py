@@ -59,7 +59,10 @@ def races(analysis: Analysis) -> Iterator[Finding]:
         one, other = earlier[pair], later[pair]
         return analysis.location(one), analysis.location(other), analysis.core(one) is analysis.core(other)
 
-    for pair, count in once_each(racing[distinct].tolist(), lines):
+    # A race within one pipe is often only the echo of a missing flag, so it comes after.
+    pipe = analysis.table.pipe
+    found = once_each(racing[distinct].tolist(), lines)
+    for pair, count in sorted(found, key=lambda item: pipe[earlier[item[0]]] == pipe[later[item[0]]]):
         rows = sorted((first[pair], second[pair]), key=uses.instruction.__getitem__)
         yield _race(analysis, rows[0], rows[1], count)
 

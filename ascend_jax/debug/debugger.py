@@ -147,7 +147,7 @@ class Debugger:
 
 
 def _in_order(program: Program, arrays: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
-    names = [array.name for array in program.arrays]
+    names = [array.name for array in program.arrays if not array.internal]
     given = dict(zip(names, arrays)) | named
     if len(arrays) + len(named) != len(names) or given.keys() != set(names):
         raise TypeError(f"{program.name} has the arrays {', '.join(names)}: give each of them once, and no numbers")

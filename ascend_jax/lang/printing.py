@@ -18,6 +18,7 @@ from ascend_jax.isa.op import Assign, Op, require_range
 from ascend_jax.isa.program import LogEntry
 from ascend_jax.lang.recorder import Slot, issue, recorder
 from ascend_jax.lang.scalar import Scalar
+from ascend_jax.lang.shapes import ShapeInfo
 from ascend_jax.lang.tensor import Tensor, View
 from ascend_jax.layout.access import Operand
 
@@ -110,7 +111,7 @@ def dump_tensor(tensor: Tensor, desc: Any, dump_size: Any, shape_info: Any = Non
         raise fault("state", f"dump_tensor takes a tensor that has been given its memory, not {tensor!r}")
     count = operator.index(dump_size)
     require_range("dump_size", count, 0, 2**31 - 1)
-    shape = tuple(map(operator.index, getattr(shape_info, "extents", shape_info) or (count,)))
+    shape = (shape_info if isinstance(shape_info, ShapeInfo) else ShapeInfo(shape_info or ())).extents or (count,)
     header = f"addr={tensor.place[1]:#x}, data_type={tensor.dtype}, position={tensor.type.buffer.name}"
     core = str(recorder().core)
 

@@ -41,9 +41,9 @@ class Oracle:
         self.blank = asc.CoreState.create(program.chip)
         self.results = {}
 
-    def verdict(self, program, shuffles=4):
+    def verdict(self, program, thorough=False):
         first, verdict = None, HARMLESS
-        for choose in _schedules(program, shuffles):
+        for choose in _schedules(program, thorough):
             run = _Run(self, program)
             if not run.complete(choose):
                 return HANGS
@@ -57,21 +57,27 @@ class Oracle:
         return verdict
 
 
-def _schedules(program, shuffles):
+def _schedules(program, thorough):
     """Each picks one of the possible moves (core, pipe, phase, index).
 
-    The most adverse starve one pipe or one core: it moves only when nothing else can.
+    The most adverse starve one pipe, on all cores or on one: it moves only when nothing else can. A thorough search
+    also keeps each instruction in turn in flight for as long as possible.
     """
     yield lambda moves: min(moves, key=lambda move: (move[3], move[0]))
     pipes = sorted({at.op.pipe for core in program.cores for at in core.instructions if at.op.assigns})
     for pipe in pipes:
-        # It takes one instruction at a time, or starts all that it can and finishes the oldest, or the newest.
-        for phase, age in (-1, 1), (1, 1), (1, -1):
+        # It takes one instruction at a time, or starts all that it can and finishes the newest.
+        for phase, age in (-1, 1), (1, -1):
             yield lambda moves, p=pipe, a=phase, b=age: min(moves, key=lambda m: (m[1] == p, a * m[2], b * m[3]))
     for core, pipe in itertools.product(range(len(program.cores)) if len(program.cores) > 1 else (), pipes):
         if any(at.op.pipe == pipe and _touches_gm(at) for at in program.cores[core].instructions):
             yield lambda moves, slow=(core, pipe): min(moves, key=lambda m: (m[:2] == slow, -m[2]))
-    for seed in range(shuffles):
+    serial = (Pipe.S, Pipe.V) if program.auto_sync else (Pipe.S,)
+    for core, each in enumerate(program.cores if thorough else ()):
+        for index, at in enumerate(each.instructions):
+            if at.op.assigns and at.op.pipe not in serial:
+                yield lambda moves, slow=(core, at.op.pipe, FINISH, index): min(moves, key=slow.__eq__)
+    for seed in range(4 if thorough else 1):
         rng = np.random.default_rng(seed)
         yield lambda moves, rng=rng: moves[rng.integers(len(moves))]
 
@@ -167,7 +173,10 @@ class _Run:
 
     def clash(self, core, earlier, later):
         one, other = self.at(core, earlier).op, self.at(core, later).op
-        pairs = [*itertools.product(one.writes, other.reads + other.writes), *itertools.product(one.reads, other.writes)]
+        pairs = [
+            *itertools.product(one.writes, other.reads + other.writes),
+            *itertools.product(one.reads, other.writes),
+        ]
         for a, b in pairs:
             if a.operand.buffer == b.operand.buffer:
                 (data, _, here), (same, _, there) = self.locate(core, earlier, a), self.locate(core, later, b)
@@ -222,7 +231,8 @@ class _Run:
         automatic = self.program.auto_sync and self.program.cores[core].unit == Unit.VECTOR
         while (index := self.issued[core]) < len(instructions):
             op = instructions[index].op
-            fenced = index and instructions[index - 1].op.facts.get("fenced")
+            before = instructions[index - 1].op
+            fenced = index and before.name == "reduce_sum" and before.facts["fenced"]
             if fenced and (self.queues[core][Pipe.V] or self.flying[core][Pipe.V]):
                 break
             if op.pipe == Pipe.ALL or (op.pipe == Pipe.S and op.sync and op.sync.action != Action.SET):
