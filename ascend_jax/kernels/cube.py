@@ -43,6 +43,10 @@ class Tile(NamedTuple):
         require(fits, f"a {m}x{n}x{k} tile of {dtype} does not fit in the L0 buffers of the {chip.name}")
         return cls(m, n, k)
 
+    def in_squares(self, dtype: asc.DataType) -> "Tile":
+        """Rounded up to whole squares: the room that it takes, and the tile that an NZ operand needs."""
+        return Tile(*(round_up(extent, square_of(dtype)) for extent in self))
+
 
 @dataclass
 class Product:
@@ -61,8 +65,7 @@ class Cube:
     def __init__(
         self, pipe: asc.TPipe, dtype: asc.DataType, tile: Tile, *, bias: bool = False, panel_bytes: int = PANEL_BYTES
     ) -> None:
-        chip, side, itemsize = asc.current_chip(), square_of(dtype), dtype.sizeof()
-        m, n, k = (round_up(extent, side) for extent in tile)
+        chip, itemsize, (m, n, k) = asc.current_chip(), dtype.sizeof(), tile.in_squares(dtype)
         self.pipe, self.dtype, self.tile, self.accumulator = pipe, dtype, tile, accumulator_of(dtype)
         self.panel_bytes = panel_bytes
         self.panels = self._queue(asc.TPosition.A1, 2, self.panel_bytes)

@@ -118,6 +118,8 @@ def matmul(
 
     tile = Tile.fit(dtype, (m, n, ceil_div(k, split_k)), tile_m, tile_n, tile_k)
     (a, a_storage), (b, b_storage) = stored(a, transpose_a), stored(b, transpose_b)
+    if a_storage.fractal or b_storage.fractal:
+        tile = tile.in_squares(dtype)
     split = round_up(ceil_div(k, split_k), tile.k)
     plan = MatmulPlan(m, n, k, tile, a_storage, b_storage, tuple(batches), split, epilogue.relu)
     blocks = block_count(blocks, len(plan.tasks()), asc.current_chip().cube_cores)

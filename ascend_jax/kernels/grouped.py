@@ -72,6 +72,8 @@ def grouped_matmul(
 
     tile = Tile.fit(dtype, (m, n, k), tile_m, tile_n, tile_k)
     (a, a_storage), (b, b_storage) = stored(a, False), stored(b, transpose_b)
+    if b_storage.fractal:
+        tile = tile.in_squares(dtype)
     plan = GroupedPlan(len(group_sizes), n, k, tile, a_storage, b_storage, epilogue.relu)
     tiles = sum(ceil_div(size, tile.m) for size in group_sizes) * ceil_div(n, tile.n)
     arrays = a, b, np.array(group_sizes, np.int32), epilogue.zeros(m, n)

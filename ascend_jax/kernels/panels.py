@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import ascend_jax as asc
+from ascend_jax.kernels.host import require
 from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans
 
 FRACTAL_ROWS = 16
@@ -136,7 +137,7 @@ class GmMatrix(NamedTuple):
     data: asc.GlobalTensor
     pitch: int  # elements from one stored row to the next; if `fractal`, the stored rows rounded up to 16
     transposed: bool = False  # whether the stored rows are the matrix's columns
-    fractal: bool = False  # stored as NZ, where a part must start at a multiple of C0 stored columns
+    fractal: bool = False  # stored as NZ
 
     def transpose(self) -> "GmMatrix":
         return GmMatrix(self.data, self.pitch, not self.transposed, self.fractal)
@@ -145,7 +146,11 @@ class GmMatrix(NamedTuple):
         """The part from this element on."""
         if self.transposed:
             row, col = col, row
-        offset = col * self.pitch + row * c0_of(self.data.dtype) if self.fractal else row * self.pitch + col
+        offset = row * self.pitch + col
+        if self.fractal:
+            c0 = c0_of(self.data.dtype)
+            require(col % c0 == 0, f"a part of an NZ matrix starts at a multiple of {c0} stored columns, not at {col}")
+            offset = col * self.pitch + row * c0
         return GmMatrix(self.data[offset:], self.pitch, self.transposed, self.fractal)
 
     def fetch(self, l1: asc.LocalTensor, outer: int, first: int, k: int) -> Panel:

@@ -36,7 +36,6 @@ def test_ragged_tiles_in_every_layout(chip, dtype, transposed):
         ((1, 1), (1, 1)),
         ((130, 700), (700, 260)),
         ((2, 70_001), (70_001, 3)),
-        ((2, 3), (3, 66_000)),
         ((2, 1, 17, 9), (3, 9, 20)),
         ((2, 3, 17, 9), (9, 20)),
         ((0, 4), (4, 5)),
@@ -54,6 +53,11 @@ def test_bias_relu_and_narrowing(chip):
     with asc.target(chip):
         out = matmul(a, b, bias, activation="relu", out_dtype=jnp.bfloat16)
     np.testing.assert_array_equal(out, np.maximum(exact(a, b) + bias, 0).astype(jnp.bfloat16), strict=True)
+
+
+def test_int8_tiles_that_would_split_a_strip_of_a_wide_operand():
+    a, b = integers(np.int8, 2, 3), integers(np.int8, 3, 66_001)
+    np.testing.assert_array_equal(matmul(a, b, tile_n=240), exact(a, b))
 
 
 def test_gelu():
