@@ -83,7 +83,7 @@ def with_scalar(rng, gm):
 
 
 def accumulate(rng, gm):
-    dtype = pick(rng, NUMBERS)
+    dtype = pick(rng, [*FLOATS, asc.int32])
     total, src = tensors(rng, dtype, dtype)
     params = asc.BinaryRepeatParams(1, 1, 1, 0, number(rng, 1, 8), 0)
     pick(rng, [asc.add, asc.sub, asc.max])(total, src, total, mask(rng, lanes_of(dtype)), number(rng, 2, 6), params)

@@ -73,12 +73,13 @@ def test_integer_casts_wrap_on_request(run):
 
 
 def test_vendor_cast_cases(cases):
+    """A sample, through the instruction. The tests of `numerics` take all of them."""
     state = asc.CoreState.create("a2")
     for path in sorted((cases / "cast").glob("*.npz"))[::6]:
         case = np.load(path)
         params = json.loads(str(case["params"]))
         src, dst = asc.DataType(params["src_dtype"]), asc.DataType(params["dst_dtype"])
-        values = case["src"].ravel().astype(src.numpy)[:4096]
+        values = case["src"].ravel().astype(src.numpy)
         x, y = (asc.LocalTensor(t, asc.TPosition.VECIN, at, values.size) for t, at in ((src, 0), (dst, 65536)))
 
         def body(x=x, y=y, mode=Mode[params["round_mode"]]):
@@ -86,9 +87,7 @@ def test_vendor_cast_cases(cases):
             asc.cast(y, x, mode, x.get_size())
 
         actual = asc.execute(body, state.write(x, values))[0].read(y)
-        assert_array_equal(
-            np.asarray(actual).astype(case["expected"].dtype), case["expected"].ravel()[:4096], path.name
-        )
+        assert_array_equal(np.asarray(actual).astype(case["expected"].dtype), case["expected"].ravel(), path.name)
 
 
 def test_every_listed_cast_can_be_computed(trace):

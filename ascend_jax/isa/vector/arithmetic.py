@@ -1,8 +1,7 @@
 """Two arithmetics with the same methods, so that one formula gives both an instruction's bits and its gradient."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from ascend_jax import numerics
-from ascend_jax.dtypes import DataType, float32, float64, int4, int64, uint8
+from ascend_jax.dtypes import DataType, bfloat16, float16, float32, float64, int4, int64, uint8
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import Assign, Maths, Op
 from ascend_jax.isa.vector.arithmetic import Exact, maths_of
@@ -83,10 +83,11 @@ def _unchanged(x: Array, *params: Any) -> Array:
     return x
 
 
-_CONVERT, _CONVERT_PACKED = (
-    Maths(_convert, _unchanged, keeps_nan=lambda src, dst, mode, saturate: not saturate and dst.bitwidth > 8),
-    Maths(_convert),
-)
+def _keeps_nan(src: DataType, dst: DataType, mode: str, saturate: bool) -> bool:
+    return not saturate and dst in (float16, bfloat16, float32)
+
+
+_CONVERT, _CONVERT_PACKED = Maths(_convert, _unchanged, keeps_nan=_keeps_nan), Maths(_convert)
 _TRUNCATE = Maths(_truncate, _unchanged)
 _DEQUANTISE = maths_of(dequantise)
 

@@ -10,7 +10,7 @@ from ascend_jax import numerics
 from ascend_jax.arch import Buffer
 from ascend_jax.dtypes import int32, uint8
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import always, Assign, Maths, Op, temporary
+from ascend_jax.isa.op import Assign, Maths, Op, always, temporary
 from ascend_jax.isa.program import POISON
 from ascend_jax.isa.vector.arithmetic import arithmetic_for
 from ascend_jax.isa.vector.lanes import Lanes, Walk, fill, strides_of, vector_op

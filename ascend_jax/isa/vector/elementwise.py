@@ -15,7 +15,7 @@ from ascend_jax.isa.scalar import WIDE
 from ascend_jax.isa.vector.arithmetic import Exact, arithmetic_for, widened
 from ascend_jax.isa.vector.formulas import FORMULAS, SHIFT_RIGHT_ROUNDING
 from ascend_jax.isa.vector.lanes import Lanes, Strides, Walk, strides_of
-from ascend_jax.isa.vector.support import SIGNED, Types, require_same_type, require_type
+from ascend_jax.isa.vector.support import FLOATS, SIGNED, Types, require_same_type, require_type
 from ascend_jax.layout.access import Operand
 
 # The instructions whose repeats may read, through src1, what earlier ones wrote.
@@ -55,7 +55,11 @@ def elementwise(arch: str, dst: Operand, *rest: Any) -> Op | None:
     srcs += [dst] * formula.reads_dst
     if params and params.dst_rep_stride == 0 and walk.repeats > 1 and (variant.carried or formula.reads_dst):
         assigns = _in_order(walk, dst, srcs, strides, _folded(maths, exact))
-        return walk.op(name, assigns, "accumulate", alignment=alignment)
+        promised = dst.dtype.name in f"{FLOATS} int32".split()
+        warning = (
+            "" if promised else f"the chip promises accumulation only for float16, float32 and int32, not {dst.dtype}"
+        )
+        return walk.op(name, assigns, "accumulate", alignment=alignment, warning=warning)
     reads = [walk.each(src, strides[src]) if src in strides else walk.scalar(src) for src in srcs]
     overlap = "none" if formula.reads_dst and dst.dtype is not source else overlap_rule(dst, tensors[1])
     op = walk.op(name, [Assign(results, *reads, maths=maths, params=(exact,))], overlap, alignment=alignment)

@@ -48,7 +48,8 @@ def brcb(arch: str, dst: Operand, src: Operand, repeats: int, params: Any) -> Op
         return None
     elements = src.at((repeats, REPEAT_BLOCKS, per_block(dst)), (REPEAT_BLOCKS, 1, 0))
     assign = Assign(whole_blocks(dst, repeats, params), elements)
-    return vector_op("brcb", [assign], repeats, strides=((dst.index, *params),))
+    warning = "" if params.dst_blk_stride else "brcb with a dst_blk_stride of 0 is undefined on the chip; here it is 1"
+    return vector_op("brcb", [assign], repeats, strides=((dst.index, *params),), warning=warning)
 
 
 def _chain(m: Any, start: Array, length: int) -> Array:

@@ -6,11 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ascend_jax.dtypes import uint8
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import arithmetic_for, keeping_bits, maths_of
-from ascend_jax.isa.vector.compare import unpacked
 from ascend_jax.isa.vector.elementwise import fold
 from ascend_jax.isa.vector.fills import whole_blocks
 from ascend_jax.isa.vector.lanes import (
@@ -20,7 +18,6 @@ from ascend_jax.isa.vector.lanes import (
     Lanes,
     Walk,
     clobber,
-    long_repeats,
     per_block,
     vector_op,
 )
@@ -28,7 +25,7 @@ from ascend_jax.isa.vector.support import BYTES, LONGS, UNSIGNED, WORDS, Types, 
 from ascend_jax.layout.access import Access, Operand
 
 
-def _poison(like: Array) -> Array:
+def poison_like(like: Array) -> Array:
     return jnp.array(-1 if jnp.issubdtype(like.dtype, jnp.integer) else np.nan, like.dtype)
 
 
@@ -41,10 +38,10 @@ def _rows(offsets: Array, base: Array, row_bytes: int, rows: int) -> Array:
 
 def _gather(table: Array, offsets: Array, base: Array, row_bytes: int) -> Array:
     rows = _rows(offsets, base, row_bytes, table.shape[-2])[..., None]
-    return jnp.where(rows < table.shape[-2], jnp.take_along_axis(table, rows, -2, mode="clip"), _poison(table))
+    return jnp.where(rows < table.shape[-2], jnp.take_along_axis(table, rows, -2, mode="clip"), poison_like(table))
 
 
-def _put(table: Array, rows: Array, values: Array) -> Array:
+def put_rows(table: Array, rows: Array, values: Array) -> Array:
     """Rows past the end are dropped."""
     put = jnp.vectorize(lambda t, r, v: t.at[r].set(v, mode="drop"), signature="(n,k),(m),(m,k)->(n,k)")
     return put(table, rows, values)
@@ -53,13 +50,7 @@ def _put(table: Array, rows: Array, values: Array) -> Array:
 def _scatter(table: Array, values: Array, offsets: Array, base: Array, row_bytes: int) -> Array:
     rows = _rows(offsets, base, row_bytes, table.shape[-2])
     lost = (rows == table.shape[-2]).any(-1)[..., None, None]
-    return jnp.where(lost, _poison(table), _put(table, rows, values))
-
-
-def _compress(before: Array, values: Array, bits: Array) -> Array:
-    room, taken = before.shape[-1], jnp.cumsum(bits, -1, jnp.int32)
-    packed = _put(before[..., None], jnp.where(bits != 0, taken - 1, room), values[..., None])[..., 0]
-    return jnp.where(taken[..., -1:] > room, _poison(before), packed)
+    return jnp.where(lost, poison_like(table), put_rows(table, rows, values))
 
 
 # Which lanes they move is unknown while tracing, so a result counts as unwritten only where it must be.
@@ -71,14 +62,8 @@ def _spread_scatter(table: np.ndarray, values: np.ndarray, offsets: np.ndarray, 
     return np.reshape(values.all((-2, -1)) | offsets.any(-1), (-1, 1, 1))
 
 
-def _spread_compress(before: np.ndarray, values: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    return values.all(-1, keepdims=True) | bits.all(-1, keepdims=True)
-
-
 _GATHER = Maths(keeping_bits(_gather, 1), _gather, selectors=(1, 2), spread=_spread_gather)
 _SCATTER = Maths(keeping_bits(_scatter, 2), _scatter, selectors=(2, 3), spread=_spread_scatter)
-_COMPRESS = Maths(keeping_bits(_compress, 2), _compress, selectors=(2,), spread=_spread_compress)
-_COUNT = Maths(lambda bits: bits.sum(-1, jnp.uint32)[..., None] * np.array([1, 0], np.uint32))
 
 
 def _interpolate(m: Any, values: Array, weights: Array) -> Array:
@@ -94,11 +79,11 @@ def _in_rows(access: Access, width: int = 1) -> Access:
     return Access(access.operand, (access.offsets.reshape(-1, width * (1 + (access.operand.dtype.bitwidth == 64))),))
 
 
-def _flat(access: Access) -> Access:
+def flattened(access: Access) -> Access:
     return Access(access.operand, (access.offsets,))
 
 
-def _table(name: str, operand: Operand, extent: int, width: int = 1) -> Access:
+def whole_table(name: str, operand: Operand, extent: int, width: int = 1) -> Access:
     if extent < width:
         raise fault("bounds", f"{name} indexes a tensor that has only {max(extent, 0)} elements left")
     return _in_rows(operand.at((extent // width * width,)), width)
@@ -106,7 +91,7 @@ def _table(name: str, operand: Operand, extent: int, width: int = 1) -> Access:
 
 def _look_up(name: str, to: Access, src: Operand, extent: int, width: int, offsets: Access, base: Operand) -> Assign:
     require_type(name, "offsets", offsets.operand, "uint32")
-    sources = _table(name, src, extent, width), _flat(offsets), base.table(np.asarray(0))
+    sources = whole_table(name, src, extent, width), flattened(offsets), base.table(np.asarray(0))
     return Assign(_in_rows(to, width), *sources, maths=_GATHER, params=(width * src.dtype.sizeof(),), item_axes=0)
 
 
@@ -162,60 +147,10 @@ def scatter(
     walk, strides = Walk(lanes, src), _strides("src_rep_stride", stride, 255)
     if not walk.repeats:
         return None
-    table = _table("scatter", dst, extent)
-    sources = table, _in_rows(walk.each(src, strides)), _flat(walk.each(offsets)), base.table(np.asarray(0))
+    table = whole_table("scatter", dst, extent)
+    sources = table, _in_rows(walk.each(src, strides)), flattened(walk.each(offsets)), base.table(np.asarray(0))
     assign = Assign(table, *sources, maths=_SCATTER, params=(dst.dtype.sizeof(),), item_axes=0)
     return walk.op("scatter", [assign], "start")
-
-
-def kept_lanes(pattern: int, lanes: int) -> range:
-    """The lanes of a repeat that one of `gather_mask`'s built-in patterns keeps."""
-    require_range("src1_pattern", pattern, 1, 7)
-    return (
-        range(lanes) if pattern == 7 else range(pattern - 1, lanes, 2) if pattern < 3 else range(pattern - 3, lanes, 4)
-    )
-
-
-def _candidates(arch: str, dst: Operand, src: Operand, lanes: int, params: Any) -> Access:
-    Types(WORDS, BYTES).require("gather_mask", arch, None, dst, src)
-    for name, value, most in zip(params._fields, params, (255, 65535, 65535, 255)):
-        require_range(name, value, 0, most)
-    return long_repeats(src, params.repeat_times, lanes, (params.src0_block_stride, params.src0_repeat_stride))
-
-
-def _gather_mask_op(src: Operand, assigns: list[Assign], lanes: int, params: Any) -> Op:
-    width = REPEAT_BLOCKS * per_block(src)
-    strides = ((src.index, params.src0_block_stride, params.src0_repeat_stride),)
-    repeats = params.repeat_times * -(-lanes // width)
-    return vector_op("gather_mask", assigns, repeats, "any", lanes=width, sets_mask=True, strides=strides)
-
-
-def gather_pattern(arch: str, dst: Operand, src: Operand, pattern: int, lanes: int, params: Any) -> Op | None:
-    candidates = _candidates(arch, dst, src, lanes, params)
-    keep = np.zeros(candidates.shape, bool)
-    keep[:, kept_lanes(pattern, lanes)] = True
-    kept = candidates.select(keep)
-    return _gather_mask_op(src, [Assign(dst.at(kept.shape), kept)], lanes, params) if kept.size else None
-
-
-def gather_bits(
-    arch: str, dst: Operand, src: Operand, pattern: Operand, count: Operand, room: int, lanes: int, params: Any
-) -> Op:
-    """`room` is how many elements `dst` has left."""
-    candidates = _flat(_candidates(arch, dst, src, lanes, params))
-    require_type("gather_mask", "a pattern", pattern, f"uint{src.dtype.bitwidth}")
-    repeats, length = params.repeat_times, -(-lanes // 8)
-    bits, unpack = unpacked(pattern.as_type(uint8).at((repeats, length), (params.src1_repeat_stride * BLOCK_BYTES, 1)))
-    chosen, results = (
-        _flat(bits.at((repeats, lanes), (8 * length, 1))),
-        _flat(_table("gather_mask", dst, min(room, candidates.size))),
-    )
-    assigns = [
-        unpack,
-        Assign(results, results, candidates, chosen, maths=_COMPRESS, item_axes=0),
-        Assign(count.table(np.asarray(0)), chosen, maths=_COUNT),
-    ]
-    return _gather_mask_op(src, assigns, lanes, params)
 
 
 def bilinear_interpolation(

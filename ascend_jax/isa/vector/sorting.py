@@ -34,7 +34,7 @@ def _sorted_order(scores: Array) -> Array:
 
 def _merged_order(*lists: Array) -> Array:
     """A merge takes the best head, so in a list that is not sorted a record ranks as the worst before it."""
-    keys = [lax.associative_scan(jnp.maximum, _key(scores), axis=scores.ndim - 1) for scores in lists]
+    keys = [lax.cummax(_key(scores), scores.ndim - 1) for scores in lists]
     return jnp.argsort(jnp.concatenate(keys, -1), axis=-1, stable=True).astype(jnp.int32)
 
 

@@ -1,5 +1,7 @@
 """The vector unit's calls. Each module lists its own public names."""
 
+from typing import TYPE_CHECKING
+
 from ascend_jax.lang.vector import (
     casts,
     comparisons,
@@ -25,15 +27,6 @@ from ascend_jax.lang.vector.reductions import *
 from ascend_jax.lang.vector.sorting import *
 from ascend_jax.lang.vector.system import *
 
-__all__: list[str] = []
-__all__ += casts.__all__
-__all__ += comparisons.__all__
-__all__ += elementwise.__all__
-__all__ += fills.__all__
-__all__ += gathers.__all__
-__all__ += mask.__all__
-__all__ += moves.__all__
-__all__ += params.__all__
-__all__ += reductions.__all__
-__all__ += sorting.__all__
-__all__ += system.__all__
+if not TYPE_CHECKING:  # mypy cannot follow a computed list, and sees the same names without one
+    _MODULES = casts, comparisons, elementwise, fills, gathers, mask, moves, params, reductions, sorting, system
+    __all__ = [name for module in _MODULES for name in module.__all__]

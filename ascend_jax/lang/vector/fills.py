@@ -4,7 +4,6 @@ from typing import Any
 
 from ascend_jax.isa.vector import fills
 from ascend_jax.lang.recorder import issue, recorder
-from ascend_jax.lang.scalar import as_operand
 from ascend_jax.lang.tensor import LocalTensor
 from ascend_jax.lang.vector.mask import Mask, call_form
 from ascend_jax.lang.vector.operands import dtype_of, scalar_operand
@@ -50,5 +49,5 @@ def create_vec_index(
     current = recorder()
     strides = None if dst_blk_stride is None else (dst_blk_stride, dst_rep_stride)
     fields = call_form(current, mask, repeat_time, strides, True, count), strides, isinstance(mask, list | tuple)
-    first = as_operand(first_value, dtype_of(dst))
+    first = scalar_operand(current, first_value, dtype_of(dst))
     issue(fills.create_vec_index, (dst, first), *fields, current.registers.saturate)

@@ -7,6 +7,7 @@ from ascend_jax.errors import fault
 from ascend_jax.isa.op import require_range
 from ascend_jax.isa.registers import ALL_LANES
 from ascend_jax.isa.vector import gathers
+from ascend_jax.isa.vector.gather_mask import gather_bits, gather_pattern, kept_lanes
 from ascend_jax.lang.integers import RuntimeInt
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
@@ -20,7 +21,7 @@ __all__ = ["bilinear_interpolation", "gather", "gather_mask", "gatherb", "get_ga
 
 def _base(name: str, base: Any, tensor: LocalTensor) -> Any:
     if not isinstance(base, Scalar):
-        size = dtype_of(tensor).sizeof()
+        size = -(-dtype_of(tensor).bitwidth // 8)
         require_range(name, integer(name, base), 0, 2**32 - 1)
         if int(base) % size:
             raise fault("alignment", f"{name} is {base}, but must be a multiple of the element's {size} bytes")
@@ -86,11 +87,11 @@ def gather_mask(
     leave_mask(current, lanes if reduce_mode else ALL_LANES)
     count: Any = RuntimeInt(0)
     if not isinstance(src1_pattern, Tensor):
-        count = RuntimeInt(repeats * len(gathers.kept_lanes(integer("src1_pattern", src1_pattern), lanes)))
-        issue(gathers.gather_pattern, (dst, src0), src1_pattern, lanes, params)
+        count = RuntimeInt(repeats * len(kept_lanes(integer("src1_pattern", src1_pattern), lanes)))
+        issue(gather_pattern, (dst, src0), src1_pattern, lanes, params)
     elif repeats:
         count = Scalar(current.new_scalar(uint64))
-        issue(gathers.gather_bits, (dst, src0, src1_pattern, count), elements_left(dst), lanes, params)
+        issue(gather_bits, (dst, src0, src1_pattern, count), elements_left(dst), lanes, params)
     current.state[gather_mask] = count
     return count
 

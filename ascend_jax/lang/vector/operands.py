@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascend_jax.arch import Buffer, TPosition
-from ascend_jax.dtypes import DataType, float16, uint8
+from ascend_jax.dtypes import DataType, float16, float32, hifloat8, int4, uint8
 from ascend_jax.errors import fault
+from ascend_jax.isa.program import Region
 from ascend_jax.isa.vector import fills
 from ascend_jax.lang.recorder import Addressed, Recorder, Slot, issue, recorder
-from ascend_jax.lang.scalar import as_operand
+from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, LocalTensorBuffer, Tensor
 
 _LIBRARY_SCRATCH = 184 * 1024
@@ -27,6 +28,10 @@ def scalar_operand(current: Recorder, value: Any, dtype: DataType) -> Addressed:
         return value
     if not hasattr(value, "__float__"):
         raise fault("unsupported", f"expected a {dtype} scalar, not {value!r}")
+    if dtype is int4:
+        raise fault("unsupported", "the vector unit takes int4 in cast only")
+    if dtype is hifloat8 and not isinstance(value, Scalar):  # NumPy cannot make one
+        return Scalar(current.constant(value, float32)).cast(hifloat8, "ROUND")
     return as_operand(value, dtype)
 
 
@@ -46,17 +51,17 @@ def tensor_at(address: int, dtype: DataType | None) -> LocalTensor:
     return LocalTensorBuffer(TPosition.VECCALC).get_buffer_by_byte(address, dtype)
 
 
+def _holds_scratch(current: Recorder, region: Region) -> bool:
+    """A tensor without a size runs to the end of UB, but claims none of it."""
+    sized = region.end < current.chip.ub_bytes or region.name.endswith("queue") or region in current.live.values()
+    return region.space == Buffer.UB and region.start <= _LIBRARY_SCRATCH < region.end and sized
+
+
 def use_library_scratch(current: Recorder, name: str, nbytes: int) -> None:
     """On A2 some calls write near the end of UB. That matters only to a kernel that has put a tensor there."""
-    regions, whole = current.core.regions, current.chip.ub_bytes
+    regions = current.core.regions
     known, found = current.state.get(use_library_scratch, (0, None))
-    for region in regions[known:]:
-        if (
-            region.space == Buffer.UB
-            and region.start <= _LIBRARY_SCRATCH < region.end
-            and region.start + whole > region.end
-        ):
-            found = region
+    found = found or next((region for region in regions[known:] if _holds_scratch(current, region)), None)
     current.state[use_library_scratch] = len(regions), found
     if found and current.arch == "a2":
         message = (
@@ -75,7 +80,7 @@ class DeqScale:
 
 
 def deq_scale(current: Recorder, name: str, form: str = "scale") -> Any:
-    setting = current.registers.deq_scale
+    setting = current.registers.deq_scale or (DeqScale("scale", 1.0) if current.arch == "a5" else None)
     if setting is None or setting.form != form:
         raise fault("state", f"{name} needs set_deq_scale({form}) first")
     return as_operand(setting.value, float16) if form == "scale" else setting.value

@@ -70,11 +70,11 @@ def _accumulate(current: Recorder, tensors: Sequence[LocalTensor], name: str, la
     if params.dst_blk_stride != params.src1_blk_stride or not 0 < cut < repeats <= MAX_REPEATS:
         carried = gap == closing == 0 and params.dst_blk_stride == params.src1_blk_stride
         return _run(current, tensors, Variant(name, carried=carried), lanes, params)
-    field, done = ("mask", cut * width) if lanes.counter else ("repeats", cut)
-    _run(current, tensors, Variant(name), lanes._replace(**{field: done}), params)
+    first, second = lanes.split(cut, width)
+    _run(current, tensors, Variant(name), first, params)
     barrier(name, Pipe.V)
     rest = [tensor[cut * stride * width // 256 :] for tensor, stride in zip(tensors, strides)]
-    _run(current, rest, Variant(name), lanes._replace(**{field: getattr(lanes, field) - done}), params)
+    _run(current, rest, Variant(name), second, params)
 
 
 def binary(name: str, doc: str) -> Call:

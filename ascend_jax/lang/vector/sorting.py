@@ -124,7 +124,7 @@ def sort(
     is_full_sort: bool = False,
 ) -> None:
     """`sort32`; with `is_full_sort`, then rounds of merges between `dst` and `tmp`, until one list is left."""
-    total, step = RUN * integer("repeat_time", repeat_time), get_sort_len(1, dtype_of(dst))
+    total, step = RUN * integer("repeat_time", repeat_time), 8 * RECORD_BYTES // dtype_of(dst).bitwidth
     runs = [RUN * _WAYS**rounds for rounds in range(_WAYS) if is_full_sort and RUN * _WAYS**rounds < total]
     here, there = (tmp, dst) if len(runs) % 2 else (dst, tmp)
     issue(sorting.sort32, (here, concat, index), "sort", repeat_time)
