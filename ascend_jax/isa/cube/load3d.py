@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascend_jax.arch import Buffer
+from ascend_jax.arch import CHIPS, Buffer
 from ascend_jax.errors import fault
 from ascend_jax.isa.contraction import IMG2COL, Window
 from ascend_jax.isa.cube.load2d import INTO_L0
@@ -193,7 +193,8 @@ def load_3d(
 
     if window == Window() and not ring:
         return op([Assign(written, grid(src, *nz(rows.source, cols.source, matrix[0], shape[3])))])
-    if ring or max(math.prod(matrix), math.prod(shape)) > MAX_LANES:
+    if ring or math.prod(matrix) > MAX_LANES or math.prod(shape) * src.dtype.sizeof() > CHIPS[arch].l1_bytes:
+        # There is no whole matrix to share: gather just this window.
         offsets, inside = _pixels(shape, window, rows, cols)
         if ring:
             start, boundary = (nbytes // src.dtype.sizeof() for nbytes in ring)

@@ -38,6 +38,8 @@ class QuantModes(IntEnum):
     VQF322F32_PRE = 18
     QS322BF16_PRE = 19
     VQS322BF16_PRE = 20
+    QF322HIF8_PRE_HYBRID = 21
+    VQF322HIF8_PRE_HYBRID = 22
 
 
 class Conversion(NamedTuple):
@@ -69,6 +71,8 @@ def require_conversion(arch: str, mode: QuantModes, dst: DataType, src: DataType
     if mode not in tuple(QuantModes):
         raise fault("range", f"quant_pre is {mode!r}, which is none of QuantModes")
     name = QuantModes(mode).name
+    if name.endswith("HYBRID"):
+        raise fault("unsupported", f"QuantModes.{name}: hifloat8's hybrid rounding is not emulated")
     wanted = _CONVERSIONS.get(name.removeprefix("V"), Conversion(src, (src,)))
     if wanted.only_950:
         require_chip(f"QuantModes.{name}", arch, "a5")
