@@ -11,6 +11,8 @@ from functools import cache
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
+import jax
+
 Kind = Literal[
     "race",
     "deadlock",
@@ -29,17 +31,17 @@ Severity = Literal["error", "warning", "hint"]
 # A code object and a bytecode offset: far cheaper to take, on every call, than a line number.
 Site = tuple[CodeType, int]
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE, _JAX = (os.path.dirname(file) + os.sep for file in (__file__, jax.__file__))
 
 
 @cache
 def _is_internal(filename: str) -> bool:
     """The ready kernels are written as a user's are, so their lines count as the user's."""
-    return filename.startswith(_PACKAGE) and not filename.startswith(_PACKAGE + "kernels")
+    return filename.startswith((_PACKAGE, _JAX)) and not filename.startswith(_PACKAGE + "kernels")
 
 
 def user_site(depth: int = 1) -> Site:
-    """The innermost frame outside this package, looking outward from `depth` frames up."""
+    """The innermost frame outside this package and JAX, looking outward from `depth` frames up."""
     frame: FrameType = sys._getframe(depth)
     while _is_internal(frame.f_code.co_filename) and frame.f_back:
         frame = frame.f_back

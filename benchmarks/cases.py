@@ -131,6 +131,8 @@ GROUPS = {
         "attention causal, 8 heads, S=1024 D=64": attention_case(8, 1024, 64, causal=True),
         "add 4M float": Case(kernels.add, jnp.add, [((4 << 20,), F32)] * 2, 0),
         "add 3,000,017 half": Case(kernels.add, jnp.add, [((3_000_017,), F16)] * 2, 0),
+        "add 4,000,037 float": Case(kernels.add, jnp.add, [((4_000_037,), F32)] * 2, 0),
+        "softmax 64×50257 float": rows_case("softmax", jax.nn.softmax, 64, 50257),
         "softmax 4096×1024 float": rows_case("softmax", jax.nn.softmax, 4096, 1024),
         "softmax 3001×1003 float": rows_case("softmax", jax.nn.softmax, 3001, 1003),
         "softmax 4096×1024 half": rows_case("softmax", jax.nn.softmax, 4096, 1024, F16),

@@ -39,7 +39,7 @@ def store(far, local, count):
 
 
 @asc.jit
-def _fractal_matmul(a, b, c, m: int, n: int, k: int):
+def fractal_matmul_kernel(a, b, c, m: int, n: int, k: int):
     """96 x 64 x 128 tiles, loaded into L0 one fractal at a time."""
     ga, gb, gc = tensors(a, b, c)
     a1, b1 = asc.LocalTensor(a.dtype, P.A1, 0, 96 * 128), asc.LocalTensor(a.dtype, P.B1, 32768, 128 * 64)
@@ -71,11 +71,11 @@ def _fractal_matmul(a, b, c, m: int, n: int, k: int):
 
 def fractal_matmul(a, b):
     (m, k), n = a.shape, b.shape[1]
-    return _fractal_matmul[20](a, b, jnp.zeros((m, n), jnp.float32), m, n, k).c
+    return fractal_matmul_kernel[20](a, b, jnp.zeros((m, n), jnp.float32), m, n, k).c
 
 
 @asc.jit
-def _tiny_tiles(x, y, z, n: int):
+def tiny_tiles_kernel(x, y, z, n: int):
     gx, gy, gz = tensors(x, y, z)
     for tile in my_share((n + 63) // 64):
         count = min(64, n - tile * 64)
@@ -88,11 +88,11 @@ def _tiny_tiles(x, y, z, n: int):
 
 
 def tiny_tiles(x, y):
-    return _tiny_tiles[8](x, y, jnp.zeros_like(x), x.size).z
+    return tiny_tiles_kernel[8](x, y, jnp.zeros_like(x), x.size).z
 
 
 @asc.jit
-def _row_softmax(x, y, rows: int, cols: int):
+def row_softmax_kernel(x, y, rows: int, cols: int):
     """A row at a time, with its maximum and its sum read back as scalars."""
     gx, gy = tensors(x, y)
     row, result, scratch = ub(0), ub(1), ub(2)
@@ -108,11 +108,11 @@ def _row_softmax(x, y, rows: int, cols: int):
 
 
 def row_softmax(x):
-    return _row_softmax[40](x, jnp.zeros_like(x), *x.shape).y
+    return row_softmax_kernel[40](x, jnp.zeros_like(x), *x.shape).y
 
 
 @asc.jit
-def _decay(x, y, rows: int, cols: int):
+def decay_kernel(x, y, rows: int, cols: int):
     """One long serial chain: y[t] = 0.9 * y[t - 1] + x[t]."""
     gx, gy = tensors(x, y)
     asc.duplicate(ub(1), 0.0, cols)
@@ -125,14 +125,14 @@ def _decay(x, y, rows: int, cols: int):
 
 
 def decay(x):
-    return _decay[1](x, jnp.zeros_like(x), *x.shape).y
+    return decay_kernel[1](x, jnp.zeros_like(x), *x.shape).y
 
 
 LANES = 0x9D2C_5680_F0F0_1235
 
 
 @asc.jit
-def _masked_add(x, y, n: int):
+def masked_add_kernel(x, y, n: int):
     """Adds y to x in place, in the lanes of a bit mask."""
     gx, gy = tensors(x, y)
     for tile in my_share(n // 4096):
@@ -144,11 +144,11 @@ def _masked_add(x, y, n: int):
 
 
 def masked_add(x, y):
-    return _masked_add[16](x, y, x.size).x
+    return masked_add_kernel[16](x, y, x.size).x
 
 
 @asc.jit
-def _stencil(x, y, n: int):
+def stencil_kernel(x, y, n: int):
     """Five taps, on tiles with a ragged last one."""
     gx, gy = tensors(x, y)
     for tile in my_share((n + 2999) // 3000):
@@ -165,11 +165,11 @@ def _stencil(x, y, n: int):
 
 
 def stencil(x):
-    return _stencil[24](x, jnp.zeros(x.size - 4, x.dtype), x.size - 4).y
+    return stencil_kernel[24](x, jnp.zeros(x.size - 4, x.dtype), x.size - 4).y
 
 
 @asc.jit
-def _paged_rows(table, pages, y, count: int, cols: int):
+def paged_rows_kernel(table, pages, y, count: int, cols: int):
     """Reads each row at an offset that it finds in GM."""
     gt, gp, gy = tensors(table, pages, y)
     for index in my_share(count):
@@ -181,4 +181,4 @@ def _paged_rows(table, pages, y, count: int, cols: int):
 
 def paged_rows(table, pages):
     cols = table.shape[1]
-    return _paged_rows[32](table, pages, jnp.zeros((pages.size, cols), table.dtype), pages.size, cols).y
+    return paged_rows_kernel[32](table, pages, jnp.zeros((pages.size, cols), table.dtype), pages.size, cols).y

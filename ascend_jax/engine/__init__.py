@@ -11,7 +11,7 @@ from ascend_jax.arch import Buffer
 from ascend_jax.engine.gradients import differentiable
 from ascend_jax.engine.plan import make_plan
 from ascend_jax.engine.roll import Roller
-from ascend_jax.engine.run import run_plan
+from ascend_jax.engine.run import fence, run_plan
 from ascend_jax.engine.speculate import Speculation, confirmed, speculate
 from ascend_jax.flow.graph import Input
 from ascend_jax.isa.program import Program
@@ -42,24 +42,32 @@ def compile_program(program: Program, tuning: Tuning | None = None) -> Executabl
     loops = Roller(plan, tuning.least_saving).loops()
     exact = jax.jit(lambda inputs: run_plan(plan, loops, frozenset(), inputs, None)[0])
 
-    def evaluate(inputs: Sequence[Any], twins: Sequence[Any] | None) -> tuple[Any, Any]:
-        if twins is not None or not speculation.steps:
-            return run_plan(plan, loops, frozenset(), inputs, twins)
-        quick, _ = run_plan(plan, loops, speculation.steps, inputs, None)
-        return confirmed(quick, speculation.outputs, partial(exact, inputs)), None
+    sizes = program.shared_bytes
+    shapes = {space: a.shape for space, a in enumerate(program.arrays, Buffer.GM) if 8 <= a.dtype.bitwidth <= 32}
 
-    flat = differentiable(evaluate)
+    def evaluate(inputs: Sequence[Any], twins: Sequence[Any] | None) -> tuple[Any, Any]:
+        if twins is not None:
+            outputs, twins = run_plan(plan, loops, frozenset(), inputs, twins)
+        else:
+            outputs, _ = run_plan(plan, loops, speculation.steps, inputs, None)
+            outputs = confirmed(outputs, speculation.outputs, partial(exact, inputs))
+        return [
+            _reshaped(output, shapes.get(space, (output.size,))) for space, output in zip(plan.outputs, outputs)
+        ], twins
+
     inputs = [array for array in plan.arrays if isinstance(array, Input)]
     reads = [space for space, _ in inputs if space >= Buffer.GM]
-    sizes = program.shared_bytes
-    shapes = {
-        space: array.shape for space, array in enumerate(program.arrays, Buffer.GM) if 8 <= array.dtype.bitwidth <= 32
-    }
 
     def run(*arrays: Any) -> list[jax.Array]:
         given = dict(zip(reads, arrays))
-        flats = [given[s].reshape(-1) if s in given else jnp.zeros(sizes[s] // t.itemsize, t) for s, t in inputs]
-        return [output.reshape(shapes.get(space, -1)) for space, output in zip(plan.outputs, flat(*flats))]
+        blank = {space: jnp.zeros(sizes[space] // t.itemsize, t) for space, t in inputs if space not in given}
+        return differentiable(evaluate)(*((given | blank)[space] for space, _ in inputs))
 
     run.__name__ = program.name
     return Executable(jax.jit(run), reads, list(plan.outputs))
+
+
+def _reshaped(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Unfenced, XLA would loop over the new shape, and divide to find its way in the old."""
+    old, new = ([extent for extent in extents if extent > 1] for extents in (x.shape, shape))
+    return (fence(x) if len(old) > 1 and old != new else x).reshape(shape)

@@ -19,7 +19,6 @@ from ascend_jax.flow.indirect import take_runs
 _MOST_PASTES = 24
 _FEW_PASTES = 6
 _LONG_RUN = 16
-_MASK_PERIOD = 256
 
 
 class Start(NamedTuple):
@@ -180,8 +179,9 @@ def _paste(pieces: list[tuple[Any, Piece]], windows: list[Any], size: int, fill:
         shape
     ):
         cut = {axis for window in windows for axis, extent in enumerate(window.extent) if extent != shape[axis]}
-        if len(cut) == 1:
-            return jnp.concatenate(tiles, cut.pop())
+        if len(cut) == 1:  # along a last axis, which XLA copies in blocks
+            rows = math.prod(shape[: cut.pop()])
+            return jnp.concatenate([tile.reshape(rows, -1) for tile in tiles], 1)
     _, corner, extent = windows[0]
     result = lax.pad(tiles[0], fill, [(at, whole - at - own, 0) for whole, at, own in zip(shape, corner, extent)])
     for tile, window in zip(tiles[1:], windows[1:]):
@@ -222,13 +222,10 @@ def _choose(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array 
     choice, ranks = np.zeros(size, np.uint8), {key: rank for rank, key in enumerate(layers, 1)}
     for source, (table, modes, dst, start) in pieces:
         choice[_enumerate(table, modes)[0] + dst] = ranks[id(source), start.value - dst]
-    period = math.gcd(size, _MASK_PERIOD)
-    choice = choice.reshape(-1, period)
-    choice = choice[:1] if (choice == choice[0]).all() else choice
-    result = jnp.full((size // period, period), fill)
+    result = None if choice.all() else jnp.full(size, fill)
     for (key, source), rank in zip(layers.items(), ranks.values()):
         shifted = lax.pad(jnp.ravel(source), fill, [(-key[1], size + key[1] - source.size, 0)])
-        result = jnp.where(choice == rank, shifted.reshape(result.shape), result)
+        result = shifted if result is None else jnp.where(choice == rank, shifted, result)
     return result
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ascend_jax.engine.batches import Laid, lay_out_batch, lay_out_contents
 from ascend_jax.engine.products import lay_out_products
 from ascend_jax.engine.rewrite import Chain, live_values, merge_bands, merge_chains
-from ascend_jax.engine.steps import Assembler, Home, Step
+from ascend_jax.engine.steps import Assembler, Home, Step, rows_for
 from ascend_jax.flow.graph import Constant, Contents, Input, Node, rename, sources_of
 from ascend_jax.flow.indirect import STORE
 from ascend_jax.flow.views import UNWRITTEN, View
@@ -71,7 +71,7 @@ class _Planner:
         self._queue(_partition((id for id, count in self._unplaced.items() if not count), self._key))
         while self._groups:
             _, group, whole = heapq.heappop(self._groups)
-            if whole and len(parts := self._cut_if_large(group)) > 1:
+            if whole and len(parts := self._cut(group)) > 1:
                 self._queue(parts, whole=False)
             else:
                 self._commit(self._lay_out_by_role(group))
@@ -145,11 +145,18 @@ class _Planner:
         operand = next(index for index, (_, sources) in enumerate(reader.views) if id in dict(sources))
         return self._needed_at[id], reader.compute, min(operand, len(reader.compute.sources))
 
-    def _cut_if_large(self, group: list[int]) -> list[list[int]]:
-        """Work that a serial loop consumes bit by bit moves into the loop. Other work runs in independent chunks."""
-        nbytes = sum(self.values[id].nbytes for id in group)
-        if nbytes <= self.budget or len(group) == 1 or self.values[group[0]].compute.maths is IMG2COL:
+    def _cut(self, group: list[int]) -> list[list[int]]:
+        members = [self.values[id] for id in group]
+        if len(group) == 1 or members[0].compute.maths is IMG2COL:
             return [group]
+        if (nbytes := sum(member.nbytes for member in members)) > self.budget:
+            return self._cut_large(group, nbytes)
+        if isinstance(members[0], Node) and rows_for(sum(member.items for member in members)) is None:
+            return _partition(group, lambda id: self.values[id].items % 8 == 0)  # the ragged tail goes on its own
+        return [group]
+
+    def _cut_large(self, group: list[int], nbytes: int) -> list[list[int]]:
+        """Work that a serial loop consumes bit by bit moves into the loop. Other work runs in independent chunks."""
         turns = _partition(group, self._needed_at.__getitem__)
         if len(turns) > 2:
             return turns

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from jax import lax
 
 from ascend_jax import numerics
 from ascend_jax.engine.assemble import Start, assemble, fixed, lane_width
+from ascend_jax.engine.boxes import volume
 from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Loop, boxes_of
-from ascend_jax.engine.steps import Assembly, Step
+from ascend_jax.engine.steps import Assembly, Step, rows_for
 from ascend_jax.flow.graph import Constant
 from ascend_jax.flow.indirect import LOOK_UP, STORE
 from ascend_jax.isa.contraction import CONVOLVE, IMG2COL, MATMUL
@@ -41,6 +43,7 @@ def run_plan(
     """Takes the plan's inputs in their order, and gives its outputs and their twins. Steps in `quick` speculate."""
     given = iter(map(Held, inputs, twins or [None] * len(inputs)))
     held: dict[int, Held] = {}
+    pasted = _pasted(plan) if twins is None else set()
     id = 0
     while id < len(plan.arrays):
         array = plan.arrays[id]
@@ -49,10 +52,27 @@ def run_plan(
         elif isinstance(array, Step):
             reads = ((held[box[0]], fixed(box[4])) for box in boxes_of(array))
             held[id] = _run_step(array, reads, id in quick, twins is not None)
+            if id in pasted:
+                held[id] = Held(fence(held[id].exact))
         else:
             held[id] = Held(np.frombuffer(bytes(array.data), np.uint8)) if isinstance(array, Constant) else next(given)
         id = loops[id].end if id in loops else id + 1
     return [held[id].exact for id in plan.outputs.values()], [held[id].twin for id in plan.outputs.values()]
+
+
+def fence(x: jax.Array) -> jax.Array:
+    return unseal(numerics.fenced(seal(x)), x.dtype)
+
+
+def _pasted(plan: Plan) -> set[int]:
+    """The results that later steps paste together or gather from, for the most part."""
+    read: Counter[int] = Counter()
+    for operand in (operand for step in plan.arrays if isinstance(step, Step) for operand in step.operands):
+        data = [box for box in operand.boxes if box[0] < 0 or not isinstance(plan.arrays[box[0]], Constant)]
+        for box in data if operand._replace(boxes=tuple(data)).untidy else ():
+            read[box[0]] += volume(box)
+    steps = {id: step for id, step in enumerate(plan.arrays) if isinstance(step, Step)}
+    return {id for id, nbytes in read.items() if id in steps and 2 * nbytes >= steps[id].nbytes}
 
 
 def _run_step(step: Step, reads: Reads, quick: bool, differentiate: bool) -> Held:
@@ -83,6 +103,8 @@ def _batch_shape(step: Step, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ..
         for outer in itertools.accumulate(shape, operator.mul):
             if all(max(outer, cut) % min(outer, cut) == 0 for cut in cuts) and outer < items:
                 cuts.add(outer)
+    if len(cuts) == 2 and not step.compute.result.shape:  # type: ignore[union-attr]
+        cuts.add(rows_for(items) or 1)
     return tuple(b // a for a, b in itertools.pairwise(sorted(cuts))) or (1,)
 
 

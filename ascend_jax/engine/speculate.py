@@ -6,6 +6,7 @@ NaN reaches an output is that output computed again, exactly.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ascend_jax import numerics
 from ascend_jax.engine.assemble import fixed, lane_width
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import boxes_of
@@ -65,6 +67,7 @@ def confirmed(quick: Sequence[jax.Array], which: frozenset[int], exact: Callable
 
     def confirm(index: int, output: jax.Array) -> jax.Array:
         # Unlike a `cond`, a loop of at most one turn copies nothing, and under `vmap` it is still skipped.
+        # The condition must be the bare flag: XLA hoists the work out of a loop that might turn twice.
         def again(state: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
             return False, exact()[index].reshape(output.shape)
 
@@ -74,6 +77,8 @@ def confirmed(quick: Sequence[jax.Array], which: frozenset[int], exact: Callable
 
 
 def _has_nan(x: jax.Array) -> jax.Array:
-    if x.dtype == np.float32:
-        return jnp.isnan(x.max())
-    return ~(jnp.abs(x).view(jnp.int16).max() <= np.array(np.inf, x.dtype).view(np.int16))
+    """A sum is the quickest search, and XLA's `max` can drop a NaN. Infinities that cancel cost a needless run."""
+    if x.dtype != np.float32:
+        rows = x.reshape(-1, x.shape[-1] if x.ndim > 1 else math.gcd(x.size, 1024))
+        x = numerics.max_along(rows).astype(np.float32)
+    return jnp.isnan(x.sum())

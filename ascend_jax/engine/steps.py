@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ascend_jax.engine.boxes import Box, Modes, Table, coalesce, fit, normalise, overlapping
@@ -14,6 +17,9 @@ from ascend_jax.layout.access import Access
 
 # Where a tile's bytes, in their own order, lie in an array: (count, stride) from the outermost. None: side by side.
 Spread = tuple[tuple[int, int], ...] | None
+
+
+_LONG_LOOP = 1 << 17
 
 
 class Assembly(NamedTuple):
@@ -49,6 +55,19 @@ class Home(NamedTuple):
     array: int
     base: int
     spread: Spread = None
+
+
+@lru_cache(maxsize=256)
+def rows_for(items: int) -> int | None:
+    """Into how many rows to fold a long flat loop; None if it needs folding and has no divisor.
+
+    Where threads cannot share a loop evenly, XLA masks every load and store, which can make it ten times slower. Rows
+    keep the mask out of the inner loop.
+    """
+    if items < _LONG_LOOP or items % math.lcm(64, os.cpu_count() or 1) == 0 or jax.default_backend() != "cpu":
+        return 1
+    divisors = [rows for rows in range(2, math.isqrt(items) + 1) if items % rows == 0]
+    return next((rows for rows in divisors if rows >= 16), divisors[-1]) if divisors else None
 
 
 def spread_of(modes: tuple[tuple[int, int], ...], item_bytes: int) -> Spread:

@@ -14,6 +14,7 @@ from ascend_jax.arch import Buffer
 from ascend_jax.flow.indirect import LOOK_UP, STORE, without_fills
 from ascend_jax.flow.memory import Memory, SharedMemory
 from ascend_jax.flow.order import order
+from ascend_jax.flow.peel import peeled
 from ascend_jax.flow.views import UNWRITTEN, View, Views, Write, side_by_side
 from ascend_jax.isa.op import Assign, Compute, Op, Signature, intern_compute
 from ascend_jax.isa.program import POISON, Place, Program
@@ -92,7 +93,8 @@ class Graph:
         self.shared: dict[int, Any] = {Buffer.CONSTANTS: constants}
         dtypes = [np.dtype(np.int32), np.dtype(np.uint8), *(array.dtype.storage for array in program.arrays)]
         for (space, size), dtype in zip(program.shared_bytes.items(), dtypes):
-            self.shared[space] = SharedMemory(self.views, self.add(Input(space, dtype)), size, dtype)
+            background = UNWRITTEN if program.is_internal(space) else self.add(Input(space, dtype))
+            self.shared[space] = SharedMemory(self.views, background, size, dtype)
         self.memories = [[Memory(self.views) for _ in range(Buffer.CONSTANTS)] for _ in program.cores]
 
     def add(self, value: Value) -> int:
@@ -127,9 +129,9 @@ class Graph:
             if op.indirect or self._pending:
                 self._settle(op, places)
                 memories[Buffer.CONSTANTS :] = self.shared.values()
-            temporaries: dict[int, View] = {}
+            temporaries: dict[int, list[Write]] = {}
             stores = []
-            for assign in op.assigns:
+            for assign in peeled(op):
                 views = []
                 for access in assign.srcs:
                     operand = access.operand.index
@@ -144,7 +146,8 @@ class Graph:
                 if assign.compute and len(views) == len(assign.srcs):
                     views[0] = self._compute(assign.compute, assign.items, tuple(views))
                 if assign.dst.operand.index < 0:
-                    temporaries[assign.dst.operand.index] = views[0]
+                    write = _new_tuple(Write, (0, assign.dst, 0, views[0], (core, index)))
+                    temporaries.setdefault(assign.dst.operand.index, []).append(write)
                 else:
                     stores.append((assign, views[0]))
             for assign, view in stores:
@@ -158,14 +161,15 @@ class Graph:
                 else:
                     memories[space].write(write)
 
-    def _read_temporary(self, access: Access, view: View) -> View:
-        recipe, sources = view
-        if access.keep is None and recipe.dense:
-            return self.views.plain(access), ((sources[0][0], sources[0][1] + access.bounds[0]),)
-        if access.contiguous and access.bounds == (0, recipe.nbytes):
-            return view
-        whole = side_by_side(recipe.nbytes, recipe.width)
-        return self.views.compose(access, 0, [Write(0, whole, 0, view, (0, 0))], UNWRITTEN, None)
+    def _read_temporary(self, access: Access, writes: list[Write]) -> View:
+        _, written, _, view, _ = writes[0]
+        if len(writes) == 1 and access.keep is None:
+            recipe, sources = view
+            if recipe.dense:
+                return self.views.plain(access), ((sources[0][0], sources[0][1] + access.bounds[0]),)
+            if access.contiguous and access.bounds == written.bounds:
+                return view
+        return self.views.compose(access, 0, writes, UNWRITTEN, None)
 
     def _settle(self, op: Op, places: tuple[Place, ...]) -> None:
         """Stores at run-time offsets gather into one node, until their array is used in any other way."""
@@ -210,7 +214,8 @@ class Graph:
         result = Signature(access.dtype, (lanes.size,))
         compute = intern_compute(LOOK_UP, (lanes, op.indirect.scale), (array, _INT32, _INT32), result)
         view = self._compute(compute, 1, (whole, *self._offset_views(address, places, memories)))
-        return self._read_temporary(back, view) if back else view
+        looked_up = Write(0, side_by_side(result.nbytes, access.dtype.itemsize), 0, view, (0, 0))
+        return self._read_temporary(back, [looked_up]) if back else view
 
     def _store(self, assign: Assign, write: Write, op: Op, places: tuple[Place, ...], memories: list[Memory]) -> None:
         assert op.indirect
@@ -227,7 +232,9 @@ class Graph:
 
     def finish(self) -> dict[int, Contents]:
         """The final contents of the spaces that the program writes."""
-        contents = {space: self.contents(space) for space in self.program.shared_bytes}
+        contents = {
+            space: self.contents(space) for space in self.program.shared_bytes if not self.program.is_internal(space)
+        }
         return {s: c for s, c in contents.items() if c.writes or not isinstance(self.values[c.background], Input)}
 
 

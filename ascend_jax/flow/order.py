@@ -151,7 +151,7 @@ class Order:
         senders, receivers = self.parties(core, sync)
         reported = self.reported[senders, sync.id, sync.mode]
         reported[core].append((core, index))
-        if not all(reported[sender] for sender in senders):
+        if not all(reported[sender] for sender in reversed(senders)):  # the last to report is mostly the last
             return
         sets = tuple(reported[sender].popleft() for sender in senders)
         if sync.mode == 4:  # the cube core knows its second vector core's flags by ids from 16

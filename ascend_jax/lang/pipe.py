@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections import Counter
 from enum import IntEnum
@@ -79,7 +80,7 @@ class _Allocator:
         self._buffers += operator.index(count)
         if self._buffers > self._most_buffers:
             raise fault("capacity", f"a {type(self).__name__} holds at most {self._most_buffers} buffers")
-        name = f"a {client.position.name} {'TBuf' if isinstance(client, TBuf) else 'queue'}"
+        name = f"the {client.position.name} {'TBuf' if isinstance(client, TBuf) else 'queue'}"
         buffer = buffer_of(client.position)
         client.attach([self._claim(name, buffer, _whole_blocks(nbytes)) for _ in range(count)], self._ids)
         self._clients.append(client)
@@ -131,6 +132,8 @@ class TPipe(_Allocator):
         super().__init__(EventIds(), MAX_BUFFERS)
         self._primed: list[Any] = []
         self._open = False
+        if earlier := recorder().state.pop(implicit_pipe, None):
+            self._next, self._ids = earlier._next, earlier._ids
         recorder().on_exit.append(self.destroy)
         self.init()
 
@@ -149,6 +152,18 @@ class TPipe(_Allocator):
             barrier("TPipe", Pipe.ALL)
             self._open = False
 
+    def reserve(self, name: str, position: TPosition, nbytes: int) -> Region:
+        return self._claim(name, buffer_of(position), _whole_blocks(nbytes))
+
+    def used(self, buffer: Buffer) -> int:
+        return self._next[buffer]
+
+    def remainder(self) -> TPipe:
+        """A pipe that shares out what this one has not, with the same flag ids, until its `close`."""
+        rest = copy.copy(self)
+        rest._next, rest._clients, rest._buffers = self._next.copy(), [], 0
+        return rest
+
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """The lowest free id, which stays free."""
         return RuntimeInt(self._ids.lowest_free(EVENTS[event]))
@@ -161,6 +176,14 @@ class TPipe(_Allocator):
 
     def get_base_addr(self, logic_pos: TPosition | None = None) -> int:
         return RuntimeInt(0)
+
+
+def implicit_pipe() -> TPipe:
+    """The kernel's pipe. If it has none yet this makes one, whose memory a later `TPipe()` leaves alone."""
+    state = recorder().state
+    if TPipe not in state:
+        state[implicit_pipe] = TPipe()
+    return state[TPipe]
 
 
 def get_tpipe_ptr() -> TPipe:

@@ -14,6 +14,7 @@ import numpy as np
 from ascend_jax.arch import Buffer
 from ascend_jax.bits import from_storage, to_storage
 from ascend_jax.check import check
+from ascend_jax.collector import collector_paused
 from ascend_jax.engine import compile_program
 from ascend_jax.errors import KernelError, KernelWarning
 from ascend_jax.flow.order import order
@@ -21,7 +22,7 @@ from ascend_jax.isa.program import Program
 from ascend_jax.lang.after_run import after_run
 from ascend_jax.lang.arguments import Arguments
 from ascend_jax.lang.options import Options
-from ascend_jax.lang.tracing import Trace, collector_paused
+from ascend_jax.lang.tracing import Trace
 
 
 def _hold_to_findings(program: Program, mode: str) -> None:
@@ -42,6 +43,7 @@ class Runner:
         with collector_paused():
             _hold_to_findings(trace.program, options.check)
             self._executable = compile_program(trace.program)
+        self._on_launch = options.observer(trace.program) if options.observer else None
         self._guard = trace.oracle.guard()
         # The instructions can be most of a process's memory, and have served.
         self._program = replace(trace.program, cores=[], analyses={})
@@ -51,6 +53,8 @@ class Runner:
         return self._guard is None or self._guard.holds(arguments.arrays)
 
     def __call__(self, arguments: Arguments) -> Any:
+        if self._on_launch:
+            self._on_launch()
         run, reads, writes = self._executable
         specs, arrays = self._program.arrays, arguments.arrays
         inputs = [self._input(arrays[space - Buffer.GM], space - Buffer.GM) for space in reads]

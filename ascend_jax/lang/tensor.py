@@ -124,8 +124,11 @@ class Tensor(View):
     def set_shape_info(self, shape_info: Any) -> None:
         self._shape_info = shape_info
 
+    def has_shape_info(self) -> bool:
+        return hasattr(self, "_shape_info")
+
     def get_shape_info(self) -> Any:
-        if not hasattr(self, "_shape_info"):
+        if not self.has_shape_info():
             raise fault("state", "this tensor has no shape: call set_shape_info first")
         return self._shape_info
 
@@ -198,7 +201,7 @@ class LocalTensor(Tensor):
         buffer = buffer_of(pos)
         self.type = tensor_type(buffer, as_dtype(dtype))
         start, nbytes = _index(addr), (_index(tile_size) * self.type.bits + 7) // 8
-        region = declare(f"a {TPosition(pos).name} tensor", buffer, start, nbytes or None)
+        region = declare(f"the {TPosition(pos).name} tensor", buffer, start, nbytes or None)
         self.place = int(buffer), start, region
         if nbytes and (current := active.get()):
             current.live[region] = region

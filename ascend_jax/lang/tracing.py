@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from enum import Enum
-from typing import Any
+from typing import Any, Protocol
 
 from ascend_jax.arch import Buffer, Unit
+from ascend_jax.collector import collector_paused
+from ascend_jax.dtypes import uint8
 from ascend_jax.errors import Finding, KernelError, Kind, Location, Severity, Site, fault, user_site
 from ascend_jax.flow.oracle import Blocked, Oracle
 from ascend_jax.isa.op import Op
-from ascend_jax.isa.program import Core, Program, Region
+from ascend_jax.isa.program import Array, Core, Program, Region
 from ascend_jax.lang.recorder import Addressed, Recorder, Slot, active, tensor_type
 from ascend_jax.lang.tensor import GlobalAddress
 
 MAX_BLOCKS = 65535
+_MOST_WORKSPACE = 2**31 - 1
+_WORKSPACE_ALIGNMENT = 512
 # Set by the tuner, which screens candidates on one block.
 first_block_only = ContextVar("first_block_only", default=False)
 
@@ -44,16 +46,15 @@ class _Retrace(BaseException):  # not an Exception, so that a kernel's own handl
         self.kernel_type, self.guessed = kernel_type, guessed
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Programs and graphs are millions of small objects without cycles, which the collector would scan repeatedly."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+class Serving(BaseException):
+    """Ends a core's own Python: from here on a `Server` gives it its work."""
+
+
+class Server(Protocol):
+    def serve(self) -> bool:
+        """Records the work that has been asked for so far, and says whether there was any."""
+
+    def close(self) -> None: ...
 
 
 class Trace:
@@ -69,11 +70,24 @@ class Trace:
         self.oracle = Oracle(program, arrays)
         self.limit = self.room = limit
         self._findings: dict[Any, tuple[Finding, int]] = {}
+        self.site: Site | None = None  # while library code runs, the user's line that called it
+        self.servers: dict[int, Server] = {}  # by block
+        self.has_automatic_tensors = False
+        self._workspaces: dict[Any, GlobalAddress] = {}
+        self._workspace_bytes = 0
+        program.arrays += (Array("workspace of asc.adv", uint8, (_MOST_WORKSPACE,), internal=True),)
 
     def address(self, index: int) -> GlobalAddress:
         array, space = self.program.arrays[index], Buffer.GM + index
         region = Region.plain(array.name, space, 0, array.nbytes)
         return GlobalAddress.at(tensor_type(Buffer.GM, array.dtype), (space, 0, region))
+
+    def workspace(self, key: Any, nbytes: int) -> GlobalAddress:
+        """GM for the library's own use. A core that is traced again gets the same bytes for the same key."""
+        if key not in self._workspaces:
+            self._workspaces[key] = self.address(len(self.program.arrays) - 1) + self._workspace_bytes
+            self._workspace_bytes += nbytes + -nbytes % _WORKSPACE_ALIGNMENT
+        return self._workspaces[key]
 
     def needs_both_units(self) -> None:
         if self.guessed and not self.mixed:
@@ -88,11 +102,16 @@ class Trace:
         raise fault("unsupported", f"{op.name} does not run on a {recorder.unit.name.lower()} core")
 
     def resolve(self, recorder: Recorder, scalar: Addressed) -> Any:
-        return self.oracle.value(recorder.core, scalar.place, scalar.type.dtype)
+        while True:
+            try:
+                return self.oracle.value(recorder.core, scalar.place, scalar.type.dtype)
+            except Blocked:
+                if not sum(server.serve() for server in self.servers.values()):
+                    raise
 
     def report(self, kind: Kind, severity: Severity, message: str, other: Site | None = None, at: Any = None) -> None:
         """Notes a finding that tracing can go on from, once for each place."""
-        sites = [at or user_site(), *([other] if other else [])]
+        sites = [at or self.site or user_site(), *([other] if other else [])]
         key = kind, severity, *((id(code), offset) for code, offset in sites)
         if key not in self._findings:
             self._findings[key] = Finding(kind, severity, message, tuple(map(Location.of, sites))), 0
@@ -113,11 +132,16 @@ class Trace:
             body(self)
             while current.on_exit:
                 current.on_exit.pop()()
+        except Serving:
+            pass
         finally:
             active.reset(token)
         self.room -= len(core.instructions)
 
     def finish(self, error: KernelError | None = None) -> Program:
+        *arrays, workspace = self.program.arrays
+        used = [workspace._replace(shape=(self._workspace_bytes,))] if self._workspace_bytes else []
+        self.program.arrays = (*arrays, *used)
         self.program.findings = [replace(finding, count=count) for finding, count in self._findings.values()]
         if error:
             self.program.findings += error.findings
@@ -138,6 +162,8 @@ class Trace:
             waiting = self._run_until_blocked(body, waiting)
             if waiting and len(self.program) == progress:
                 raise self._blocked
+        for server in self.servers.values():
+            server.close()
         if self.guessed and self.mixed and _idle(vectors):
             self.program.cores = cubes
 

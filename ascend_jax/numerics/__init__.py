@@ -7,7 +7,7 @@ from .arithmetic import add, div, mul, reciprocal, rsqrt, sqrt, sub
 from .bits import from_bits, to_bits
 from .casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
 from .exponential import exp, log
-from .fusion import stored
+from .fusion import fenced, stored
 from .ordering import absolute, compare, max_along, maximum, min_along, minimum, order_key, relu
 from .speculation import speculating
 from .tree import tree_sum
@@ -19,6 +19,7 @@ __all__ = [
     "compare",
     "div",
     "exp",
+    "fenced",
     "from_bits",
     "log",
     "max_along",

@@ -22,9 +22,9 @@ Operation = Callable[..., Array]
 def _in_float32(*operands: Array, cpu: Operation, cpu_half: Operation, other: Operation, quick: Operation | None = None) -> Array:
     """Runs the form that suits the platform. float16 values never reach float32's subnormals, so they cost less."""
     dtype = operands[0].dtype
-    if quick and speculation.is_speculating(operands[0]):
-        cpu = quick
     wide = jnp.broadcast_arrays(*map(widen, operands))
+    if quick and speculation.is_speculating(operands[0]):
+        return lax.platform_dependent(*wide, cpu=quick, default=other)
     result = lax.platform_dependent(*wide, cpu=cpu_half if dtype == np.float16 else cpu, default=other)
     return computed_once(narrow(result, dtype))
 

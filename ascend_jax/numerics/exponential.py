@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from . import speculation
 from .bits import MIN_NORMAL, elementwise, from_bits, opaque, pin, to_bits
 from .fusion import computed_once, read_once
 from .rounding import narrow, widen
@@ -39,6 +40,9 @@ def exp(x: Array) -> Array:
         tail = tail * r + coefficient
     # Adding 1.5 * 2**23 leaves the whole number in the low bits.
     bits = to_bits(tail * (r * r) + r + 1) + (to_bits(power + 1.5 * 2**23) << 23)
+    if speculation.is_speculating(x):
+        result = jnp.where(wide < _EXP_OVERFLOW, from_bits(jnp.maximum(bits, 0)), wide + np.inf)
+        return speculation.computed_once(speculation.unless((bits < MIN_NORMAL) & (wide > _EXP_UNDERFLOW), result))
     if x.dtype == np.float16:
         bits = jnp.maximum(bits, 0)
     else:

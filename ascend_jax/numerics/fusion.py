@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import jax.numpy as jnp
 from jax import Array, lax
 
-from .bits import from_bits, to_bits
+from .bits import from_bits, opaque, to_bits
+
+_LEAST_FENCED = 1 << 14
 
 
 def _divided_by_one(bits: Array) -> Array:
@@ -39,3 +42,16 @@ def stored(x: Array) -> Array:
     """
     # jax 0.10 heeds the division, and later versions the barrier.
     return _on_cpu(lambda bits: lax.optimization_barrier(_divided_by_one(bits)), x)
+
+
+def fenced(x: Array) -> Array:
+    """`x`, written to memory in its own shape whatever reads it, at no cost in copies.
+
+    XLA's loops for a concatenation, an update in place or a reshape do not vectorise the work that is fused into them.
+    """
+
+    def through_loop(x: Array) -> Array:
+        never = lax.while_loop(lambda state: state[0], lambda state: (False, jnp.flip(state[1])), (opaque(0) > 0, x))
+        return never[1]
+
+    return lax.platform_dependent(x, cpu=through_loop, default=lambda x: x) if x.size >= _LEAST_FENCED else x

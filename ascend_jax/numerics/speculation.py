@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .bits import MAGNITUDE, bits_of, magnitude_bits, to_bits
+from .bits import MAGNITUDE, bits_of, from_bits, magnitude_bits, to_bits
 from .fusion import read_once
 from .subnormal import EDGE, divide
 
@@ -32,7 +32,7 @@ def is_speculating(x: Array) -> bool:
     return _mode.value and x.dtype == np.float32
 
 
-def _unless(doubtful: Array, x: Array) -> Array:
+def unless(doubtful: Array, x: Array) -> Array:
     """The choice also keeps XLA from merging the operations on either side of it."""
     return jnp.where(doubtful, np.float32(np.nan), x)
 
@@ -43,19 +43,25 @@ def _is_tiny(bits: Array) -> Array:
 
 
 def unless_tiny(x: Array) -> Array:
-    return _unless(_is_tiny(to_bits(x)), x)
+    return unless(_is_tiny(to_bits(x)), x)
 
 
 def add(a: Array, b: Array) -> Array:
     # If either operand is not tiny, the other is too small to matter or the sum is not subnormal.
-    return a + _unless(_is_tiny(to_bits(a) | to_bits(b)), b)
+    return a + unless(_is_tiny(to_bits(a) | to_bits(b)), b)
 
 
 def mul(a: Array, b: Array) -> Array:
     product = a * b
-    return _unless((product == 0) & (jnp.minimum(magnitude_bits(a), magnitude_bits(b)) != 0), product)
+    return unless((product == 0) & (jnp.minimum(magnitude_bits(a), magnitude_bits(b)) != 0), product)
+
+
+def computed_once(x: Array) -> Array:
+    """As `fusion.computed_once`, for an `x` without subnormals. Stored as a float, it can share its reader's buffer."""
+    one = from_bits((to_bits(x) | bits_of(1)) & bits_of(1))
+    return read_once(x / one)
 
 
 def div(a: Array, b: Array) -> Array:
     quotient = read_once(divide(a, b))
-    return _unless(((quotient == 0) & (magnitude_bits(a) != 0)) | jnp.isinf(quotient), quotient)
+    return computed_once(unless(((quotient == 0) & (magnitude_bits(a) != 0)) | jnp.isinf(quotient), quotient))
