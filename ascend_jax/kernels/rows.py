@@ -32,12 +32,11 @@ class Scratch(NamedTuple):
 
 def softmax(dst: Matrix, src: Matrix, scratch: asc.LocalTensor) -> None:
     """`dst` may be `src`."""
-    values, ones, blocks, partial = Scratch.split(scratch, src.rows)
+    values, _, blocks, partial = Scratch.split(scratch, src.rows)
     row_maxima(values, src, partial)
     shifted_exp(dst, src, per_row(values, src, blocks))
     row_sums(values, dst, partial)
-    invert(values, ones, src.rows)
-    apply(asc.mul, dst, dst, per_row(values, src, blocks))
+    apply(asc.div, dst, dst, per_row(values, src, blocks))
 
 
 def center(dst: Matrix, src: Matrix, scratch: asc.LocalTensor) -> None:
@@ -86,15 +85,10 @@ def shifted_exp(dst: Matrix, src: Matrix, shift: Matrix) -> None:
     apply(asc.exp, dst, dst)
 
 
-def invert(values: asc.LocalTensor, ones: asc.LocalTensor, count: int) -> None:
-    """Divides, because the chip's `reciprocal` and `rsqrt` are good to only a few digits."""
-    asc.duplicate(ones, 1.0, count)
-    asc.div(values, ones, values, count)
-
-
 def inverse_rms(sums: asc.LocalTensor, ones: asc.LocalTensor, count: int, cols: int, eps: float) -> None:
-    """Turns sums of `cols` squares into 1 / sqrt(mean + eps)."""
+    """Turns sums of `cols` squares into 1 / sqrt(mean + eps). The chip's `rsqrt` is too coarse for this."""
     asc.muls(sums, sums, 1 / cols, count)
     asc.adds(sums, sums, eps, count)
     asc.sqrt(sums, sums, count)
-    invert(sums, ones, count)
+    asc.duplicate(ones, 1.0, count)
+    asc.div(sums, ones, sums, count)

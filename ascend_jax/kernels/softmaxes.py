@@ -30,18 +30,17 @@ def long_softmax_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: RowT
     pipe = asc.TPipe()
     source, result = Reader(pipe, x, tiling.size, asc.float32), Writer(pipe, y, tiling.size, asc.float32)
     top, total = RowTotal(pipe, row_maxima, tiling.tile_cols), RowTotal(pipe, row_sums, tiling.tile_cols)
-    one = local_tensor(pipe, 1)
     for segments in tiling.my_bands():
         top.of(source, segments)
         for window in segments:
             with source.read(window) as tile:
                 rows.shifted_exp(tile, tile, top.spread(tile))
                 total.add(tile)
-        rows.invert(total.finish(), one, 1)
+        total.finish()
         for window in segments:
             with result.write(window) as out, source.read(window) as tile:
                 rows.shifted_exp(out, tile, top.spread(tile))
-                apply(asc.mul, out, out, total.spread(tile))
+                apply(asc.div, out, out, total.spread(tile))
 
 
 @ReadyKernel
