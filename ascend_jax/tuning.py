@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ascend_jax.check import check
+from ascend_jax.collector import collector_paused
 from ascend_jax.errors import Finding, KernelError
 from ascend_jax.isa.program import Program
 from ascend_jax.lang.jit import Kernel
@@ -18,6 +19,7 @@ from ascend_jax.timing.screening import screen
 
 Settings = dict[str, Any]
 Space = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+Tracer = Callable[[Settings], list[Program]]
 MAX_CANDIDATES = 100_000
 _REFUSALS = (KernelError, ValueError, AssertionError)  # how a kernel says that settings do not suit it
 
@@ -89,7 +91,7 @@ def tune(
                 break
             del screened[0]
             try:
-                ranked.append(_simulate(trace(settings), settings))
+                ranked.append(_simulate(trace, settings))
             except _REFUSALS as refusal:
                 dropped.append(_dropped(settings, refusal))
                 continue
@@ -103,7 +105,7 @@ def tune(
     return Ranking(sorted(ranked, key=lambda candidate: candidate.microseconds), screened, dropped)
 
 
-def _tracer(kernel: Any, args: tuple[Any, ...], fixed: Settings) -> Callable[[Settings], list[Program]]:
+def _tracer(kernel: Any, args: tuple[Any, ...], fixed: Settings) -> Tracer:
     if not (isinstance(kernel, Kernel) or hasattr(kernel, "programs")):
         raise TypeError(f"tune takes a ready kernel or an @asc.jit kernel without its [blocks], not {kernel!r}")
 
@@ -139,7 +141,8 @@ def _choices(kernel: Any, space: Space | None, fixed: Settings) -> list[Settings
     return listed
 
 
-def _screen(trace: Callable[[Settings], list[Program]], settings: Settings) -> float:
+@collector_paused()
+def _screen(trace: Tracer, settings: Settings) -> float:
     token = first_block_only.set(True)
     try:
         programs = trace(settings)
@@ -151,7 +154,9 @@ def _screen(trace: Callable[[Settings], list[Program]], settings: Settings) -> f
         return sum(estimate(program).microseconds for program in trace(settings))
 
 
-def _simulate(programs: list[Program], settings: Settings) -> Candidate:
+@collector_paused()
+def _simulate(trace: Tracer, settings: Settings) -> Candidate:
+    programs = trace(settings)
     _raise_errors(finding for program in programs for finding in check(program))
     timelines = sorted(map(estimate, programs), key=lambda timeline: timeline.microseconds)
     return Candidate(settings, sum(t.microseconds for t in timelines), timelines[-1].bound if timelines else "")

@@ -47,8 +47,9 @@ class Rates:
     store_latency: float
     fixpipe_latency: float
 
-    l2_usable: float  # the share of L2 that behaves as a least-recently-used cache
-    l2_line_cycles: float  # what a request waits for each other transfer under way on the chip
+    l2_dirty_share: float  # a written line goes to HBM once this share of L2 has been filled after it
+    l2_line_cycles: float  # what a line waits for each other transfer under way on the chip
+    l2_request_bytes: float  # the least that a request counts for in that contest
     ub_miss_cycles: float  # what a line from HBM adds to a load
     l1_miss_cycles: float
     nd2nz_miss_cycles: float
@@ -69,7 +70,7 @@ class Rates:
 
 A2_RATES = Rates(
     launch_us=0.5,
-    launch_us_per_core=0.08,
+    launch_us_per_core=0.1,
     issue_cycles=3,
     scalar_ub_cycles=4.3,
     scalar_gm_cycles=50,
@@ -98,15 +99,16 @@ A2_RATES = Rates(
     load_latency=200,
     store_latency=155,
     fixpipe_latency=85,
-    l2_usable=0.85,
-    l2_line_cycles=0.07,
+    l2_dirty_share=0.85,
+    l2_line_cycles=0.09,
+    l2_request_bytes=400,
     ub_miss_cycles=7.3,
     l1_miss_cycles=3.5,
-    nd2nz_miss_cycles=6.5,
+    nd2nz_miss_cycles=6,
     miss_latency=130,
-    hbm_gb_per_s=1460,
+    hbm_gb_per_s=1480,
     hbm_write_cost=1.4,
-    hbm_request_bytes=192,
+    hbm_request_bytes=256,
     split_line_cost=1.0,
     same_line_cycles=0.41,
 )
@@ -124,12 +126,14 @@ A5_RATES = replace(
     l0_latency=26,
     nd2nz_rate=240,
     l1_load_rate=240,
+    nd2nz_miss_cycles=2,
     transfer_cycles=39,
     request_cycles=1.0,
     load_latency=350,
-    l2_line_cycles=0.09,
+    l2_line_cycles=0.11,
+    l2_request_bytes=200,
     miss_latency=150,
-    hbm_gb_per_s=1620,
+    hbm_gb_per_s=1640,
     hbm_request_bytes=128,
     split_line_cost=0.08,
     same_line_cycles=0.0,

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> None:
     job = load_job(options)
     space = dict(map(_values, options.space)) or None
-    if space is None and not hasattr(job.kernel, "space"):
+    if space is None and not getattr(job.kernel, "space", None):
         raise ValueError(f"say what to try for {job.name}, as in --try blocks=8,24,48")
     fixed = job.kwargs | ({} if job.blocks is None else {"blocks": job.blocks})
     print(tune(job.kernel, *job.args, space=space, top=options.top, progress=sys.stderr.isatty(), **fixed))

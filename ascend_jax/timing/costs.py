@@ -95,15 +95,12 @@ def _l0_load_cycles(op: Op, rates: Rates) -> float:
     into_b = rates.l0b_transposing_rate if op.facts.get("transpose") else rates.l0b_rate
     per_fractal = FRACTAL / (rates.l0a_rate if target == Buffer.L0A else into_b)
     fractals = op.facts.get("fractals") or math.ceil(bytes_moved(op) / FRACTAL)
-    return fractals * (per_fractal + _gathering_cycles(op))
+    window = op.facts.get("window")
+    return fractals * (per_fractal + (gathering_cycles(window.stride[1], op.facts["out_width"]) if window else 0))
 
 
-def _gathering_cycles(op: Op) -> float:
-    """What img2col adds to a fractal: a cycle for each separate run of L1 among its 16 rows, if there are several."""
-    window, width = op.facts.get("window"), op.facts.get("out_width")
-    if not window or not width:
-        return 0
-    stride = window.stride[1]
-    image_rows = 1 + (16 - math.gcd(16, width)) / width  # that a fractal spans, on average
-    straddling = min(image_rows, 2 * (image_rows - 1))  # a fractal within one row adds nothing
+def gathering_cycles(stride: int, out_width: int) -> float:
+    """What img2col adds to a fractal: a cycle for each image row that it spans, if several, or more for a stride."""
+    image_rows = 1 + (16 - math.gcd(16, out_width)) / out_width  # on average
+    straddling = min(image_rows, 2 * (image_rows - 1))
     return min(max(straddling, 2 * (stride - 1)), 14)

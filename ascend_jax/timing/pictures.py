@@ -19,7 +19,8 @@ KIB = 1024
 _FLOW = (Pipe.MTE2, Pipe.MTE1, Pipe.M, Pipe.V, Pipe.FIX, Pipe.MTE3, Pipe.S)  # the order in which data passes
 _COLOURS = dict(zip(_FLOW, ("#4477aa", "#66ccee", "#ee6677", "#228833", "#ccbb44", "#aa3377", "#888888")))
 _CLOSE_UP = 48  # instructions on the busiest pipe
-_RESOLUTION = 4000  # gaps under this share of the picture are closed
+_MOST_BARS = 200
+_HALF = 0.38  # of a bar's height
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -48,9 +49,7 @@ def timeline(run: Simulation, title: str) -> Figure:
     panels = figure.subplots(len(limits), squeeze=False)[:, 0]
     for axes, limit in zip(panels, limits):
         for number, (starts, ends, colour) in enumerate(rows.values()):
-            bars = _bars(starts[starts < limit], ends[starts < limit], limit / _RESOLUTION)
-            edge = 0.5 if len(bars) <= 4 * _CLOSE_UP else 0
-            axes.broken_barh(bars, (number - 0.38, 0.76), facecolor=colour, edgecolor="white", linewidth=edge)
+            _draw_work(axes, number, starts[starts < limit], ends[starts < limit], colour)
         _frame(axes, list(rows), limit)
     if len(limits) > 1:
         panels[0].axvspan(0, close_up, fill=False, linewidth=0.8, linestyle="--")
@@ -58,15 +57,18 @@ def timeline(run: Simulation, title: str) -> Figure:
     return figure
 
 
-def _bars(starts: np.ndarray, ends: np.ndarray, least_gap: float) -> list[tuple[float, float]]:
+def _draw_work(axes: Axes, row: int, starts: np.ndarray, ends: np.ndarray, colour: str) -> None:
+    """A bar for each instruction, or where they are too many, a band as thick as the pipe is busy."""
     starts = np.maximum(starts, np.append(0, ends[:-1]))
-    if len(starts) > 4 * _CLOSE_UP:
-        # A gap shows once the idle time before it has added up to something visible.
-        idle = np.cumsum(starts[1:] - ends[:-1])
-        breaks = np.flatnonzero(np.diff(idle // least_gap, prepend=0))
-        gaps = np.diff(idle[breaks], prepend=0)
-        starts, ends = np.append(starts[0], starts[breaks + 1]), np.append(starts[breaks + 1] - gaps, ends[-1])
-    return list(zip(starts, ends - starts))
+    if len(starts) <= _MOST_BARS:
+        bars = list(zip(starts, ends - starts))
+        axes.broken_barh(bars, (row - _HALF, 2 * _HALF), facecolor=colour, edgecolor="black", linewidth=0.15)
+        return
+    busy = np.cumsum(ends - starts)
+    times, so_far = np.column_stack([starts, ends]).ravel(), np.column_stack([busy - (ends - starts), busy]).ravel()
+    edges = np.linspace(0, ends[-1], min(len(starts) // 8, _MOST_BARS) + 1)
+    share = np.diff(np.interp(edges, times, so_far)) / edges[1]
+    axes.stairs(row + _HALF - 2 * _HALF * share, edges, baseline=row + _HALF, fill=True, color=colour)
 
 
 def _frame(axes: Axes, labels: list[str], limit: float) -> None:

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -30,7 +30,6 @@ TRAIL = 6  # it has started, and is within x cycles of its end
 Step = tuple[int, int, float, Any, Any]
 
 PIPES = tuple(Pipe)[: Pipe.ALL]
-_TO_GM = (Pipe.MTE2, Pipe.MTE3, Pipe.FIX)
 _first = itemgetter(0)
 
 
@@ -39,7 +38,7 @@ class Plan:
         self.chip, self.auto_sync = program.chip, program.auto_sync
         self.ops: list[Op] = list(map(_first, core.instructions))
         self.lanes: list[list[Step]] = [[] for _ in PIPES]
-        self.cost = cache(lambda op: cost_of(op, self.chip))
+        costs = {op: cost_of(op, self.chip) for op in set(self.ops) if not op.sync}
         self._lag, self._stop = 0.0, -1
         self._stops: list[int] = []
         self._resumed = [-1] * len(PIPES)
@@ -59,8 +58,8 @@ class Plan:
             if op.sync:
                 self._add_sync(lane, index, op, releases)
             else:
-                self._add_work(lane, index, instruction, self.cost(op))
-            if pipe == Pipe.S:
+                self._add_work(lane, index, instruction, costs[op])
+            if pipe == Pipe.S or (pipe == Pipe.V and op.facts.get("fenced")):
                 self._lag, self._stop = 0.0, index
                 self._stops.append(index)
 
@@ -73,7 +72,7 @@ class Plan:
         else:
             if op.pipe == Pipe.ALL:
                 lane += [(TRAIL, other[-1][1], 0, 0, None) for other in self.lanes[1:] if other]
-            lane.append((SIGNAL, index, self._lag, action is Action.BARRIER or op.pipe in _TO_GM, None))
+            lane.append((SIGNAL, index, self._lag, action is Action.BARRIER, None))
 
     def _add_work(self, lane: list[Step], index: int, instruction: Instruction, cost: Cost) -> None:
         op, places, _ = instruction

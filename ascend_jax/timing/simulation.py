@@ -30,7 +30,7 @@ def block_slots(program: Program) -> int:
 
 
 class Simulation:
-    """Times in cycles, by core and instruction. A wait starts when its pipe falls idle, and ends when it is released."""
+    """Times in cycles, by core and instruction. A wait lasts from when its pipe falls idle to its release."""
 
     def __init__(self, program: Program, memory: Memory) -> None:
         self.program, self.memory = program, memory

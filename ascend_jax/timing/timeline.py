@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Chip, Pipe, Unit
+from ascend_jax.collector import collector_paused
 from ascend_jax.errors import KernelError
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.program import Program
@@ -40,13 +41,14 @@ class Roofline(NamedTuple):
     roof_tera_ops: float  # the most that the units and HBM allow at this intensity
 
 
+@collector_paused()
 def estimate(program: Program, *, warm_l2: bool = False) -> Timeline:
     """Predicts a program's time on its chip. With `warm_l2`, arrays that fit in L2 are there at the start."""
     if not isinstance(program, Program):
         raise TypeError(f"estimate takes a Program, from kernel[blocks].trace(...), not a {type(program).__name__}")
     if not program.complete:
         raise KernelError(finding for finding in program.findings if finding.severity == "error")
-    fits = sum(array.nbytes for array in program.arrays) <= program.chip.l2_bytes * program.chip.rates.l2_usable
+    fits = sum(array.nbytes for array in program.arrays) <= program.chip.l2_bytes
     return Timeline(Simulation(program, Memory(program, warm_l2 and fits)))
 
 

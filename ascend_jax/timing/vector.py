@@ -22,8 +22,8 @@ WRITE_DELAY = 17  # cycles from a repeat's reads to its write, on A2
 _RATES = {
     name: cycles
     for names, cycles in {
-        "exp ln sqrt div": (4, 2),
-        "axpy mul_add_dst fused_mul_add fused_mul_add_relu mul_add_relu": (2, 2),
+        "exp ln sqrt div divs exp_sub": (4, 2),
+        "axpy mul_add_dst fused_mul_add fused_mul_add_relu": (2, 2),
         "whole_reduce_max whole_reduce_min reduce_max reduce_min": (7, 7),
         "whole_reduce_sum repeat_reduce_sum reduce_sum": (7, 3),
         "block_reduce_sum block_reduce_max block_reduce_min": (7, 1),

@@ -97,10 +97,12 @@ def matmul(fields: Fields, cores: dict[str, int]) -> Rebuilt:
         return [line for cell in cells for line in lines_of(fields, cell, base_m, base_n)]
 
     def store(tile: Tile, result: asc.LocalTensor, unit_flag: int) -> None:
-        target, pitch = (tile.tensors[2], n) if via_gm else (in_ub(c_type, 0), tile.cols)
-        rows = tile.rows if via_gm else tile.rows // 2  # the halves go to their two vector cores side by side
-        options = {"quant_pre": narrowing(c_type, result.dtype), "unit_flag": unit_flag}
-        asc.fixpipe(target, result, asc.FixpipeParamsV220(tile.cols, rows, round_up(tile.rows, 16), pitch, **options))
+        target, pitch, layout = tile.tensors[2], n, asc.CO2Layout.ROW_MAJOR
+        if not via_gm:  # L0C to another core's UB cannot be traced; half the bytes to L1 take as long as two halves
+            target, pitch, layout = asc.LocalTensor(asc.float16, asc.TPosition.A1, 0), tile.rows * 16, asc.CO2Layout.NZ
+        options = {"quant_pre": narrowing(target.dtype, result.dtype), "unit_flag": unit_flag}
+        params = asc.FixpipeParamsV220(tile.cols, tile.rows, round_up(tile.rows, 16), pitch, **options)
+        asc.fixpipe(target, result, params, asc.FixpipeConfig(layout))
         if epilogue:
             asc.cross_core_set_flag(HANDOVER, 2, PipeID.PIPE_FIX)
 

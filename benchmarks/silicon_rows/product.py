@@ -124,6 +124,8 @@ class Product:
             unit_flag = (3 if step is steps[-1] else 2) * self.unit_flag
             params = asc.MmadParams(m=tile.rows, n=tile.cols, k=step[1], cmatrix_init_val=not turn, unit_flag=unit_flag)
             asc.mmad(result, l0[0][l0_slot], l0[1][l0_slot], params)
+            if tile.rows * tile.cols < 10 * 256:  # a small multiply would overtake the last one
+                asc.pipe_barrier(asc.PipeID.PIPE_M)
             asc.set_flag(HardEvent.M_MTE1, l0_slot)
             if self.prefetches:
                 for side in (1, 0):

@@ -1,7 +1,7 @@
 """What all kinds of row share: the chip, and tracing a kernel or a part of it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,11 +41,14 @@ class Rebuilt:
         for weight, program in self.terms:
             yield weight, asc.estimate(replace(program, chip=replace(program.chip, rates=rates or program.chip.rates)))
 
-    def microseconds(self, rates: Rates | None = None) -> float:
+    def total(self, timelines: Iterable[tuple[float, asc.Timeline]]) -> float:
         return sum(
             weight * (timeline.microseconds - (0 if self.launched else timeline.launch_microseconds))
-            for weight, timeline in self.timelines(rates)
+            for weight, timeline in timelines
         )
+
+    def microseconds(self, rates: Rates | None = None) -> float:
+        return self.total(self.timelines(rates))
 
 
 def chip_of(row: Row) -> asc.Chip:

@@ -1,0 +1,121 @@
+"""Fits a chip's free rates to published rows, and reports each family's error when it is left out of the fit."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from silicon import summarise
+from silicon_rows import Row, measured_microseconds, rebuild
+
+import ascend_jax as asc
+from ascend_jax.arch.rates import Rates
+
+# What each free rate would be without the rows, and how far that is trusted, as the deviation of its logarithm.
+FIRM, LOOSE = 0.15, 0.7
+PRIORS = {
+    "launch_us_per_core": (0.05, 1.5),
+    "scalar_ub_cycles": (4, LOOSE),
+    "merge_cycles": (0.61, LOOSE),
+    "transfer_cycles": (20, LOOSE),
+    "request_cycles": (2, LOOSE),
+    "l2_dirty_share": (0.9, FIRM),
+    "l2_line_cycles": (0.1, LOOSE),
+    "l2_request_bytes": (256, LOOSE),
+    "ub_miss_cycles": (7.3, FIRM),
+    "nd2nz_miss_cycles": (7.3, LOOSE),
+    "miss_latency": (150, LOOSE),
+    "hbm_gb_per_s": (1600, FIRM),
+    "hbm_write_cost": (1, LOOSE),
+    "hbm_request_bytes": (128, LOOSE),
+}
+ARCH_PRIORS = {
+    "a2a3": {
+        "nd2nz_rate": (138, FIRM),
+        "l1_miss_cycles": (7.3, LOOSE),
+        "split_line_cost": (1, LOOSE),
+        "same_line_cycles": (0.25, LOOSE),
+    },
+    "a5": {"nd2nz_rate": (200, LOOSE), "load_latency": (200, LOOSE), "split_line_cost": (0.25, 1.5)},
+}
+NOISE = 0.03  # of a fully described row's time
+STEP = 0.1
+MOST_INSTRUCTIONS = 1_000_000  # a partly described row with more is only predicted
+
+
+class Case:
+    def __init__(self, row: Row) -> None:
+        self.row, self.rebuilt = row, rebuild(row)
+        self.partial = row["description_quality"] == "partial"
+        self.fitted = not self.partial or sum(len(program) for _, program in self.rebuilt.terms) < MOST_INSTRUCTIONS
+        self.weights = np.array([1, 0.3]) / NOISE / (2 if self.partial else 1)
+
+    def errors(self, rates: Rates) -> np.ndarray:
+        """Logarithms of predicted over measured: the time, and the cube cores' MTE2 time, which the cube may hide."""
+        timelines = list(self.rebuilt.timelines(rates))
+        errors = [np.log(self.rebuilt.total(timelines) / measured_microseconds(self.row)), 0]
+        if loading := self.row["measured"].get("cube_cores", {}).get("mean_busy_us", {}).get("MTE2"):
+            cycles = sum(weight * timeline.busy_cycles[asc.Unit.CUBE, asc.Pipe.MTE2] for weight, timeline in timelines)
+            errors[1] = np.log(cycles / self.row["cores_used"]["cube"] / timelines[0][1].chip.clock_mhz / loading)
+        return np.array(errors)
+
+
+class Fit:
+    """Least squares on logarithms, pulled towards the priors. Slopes are taken once, at the package's rates."""
+
+    def __init__(self, cases: list[Case], arch: str) -> None:
+        self.cases, self.priors = [case for case in cases if case.fitted], PRIORS | ARCH_PRIORS[arch]
+        self.start = cases[0].rebuilt.terms[0][1].chip.rates
+        self.point = np.log([getattr(self.start, name) for name in self.priors])
+        self.errors = self._errors(self.point)
+        moves = np.eye(len(self.point)) * STEP
+        self.slopes = np.stack([(self._errors(self.point + move) - self.errors) / STEP for move in moves], -1)
+
+    def rates(self, point: np.ndarray) -> Rates:
+        return replace(self.start, **{name: float(f"{value:.3g}") for name, value in zip(self.priors, np.exp(point))})
+
+    def _errors(self, point: np.ndarray) -> np.ndarray:
+        return np.stack([case.errors(self.rates(point)) * case.weights for case in self.cases])
+
+    def solve(self, without: str | None = None) -> np.ndarray:
+        kept = np.array([case.row["family"] != without for case in self.cases])
+        centres, widths = np.array(list(self.priors.values())).T
+        slopes = np.vstack([*self.slopes[kept], np.diag(1 / widths)])
+        errors = np.concatenate([*self.errors[kept], (self.point - np.log(centres)) / widths])
+        return self.point - np.linalg.lstsq(slopes, errors)[0]
+
+    def improve(self) -> None:
+        self.point = (self.point + self.solve()) / 2  # a whole step overshoots where a bound changes hands
+        self.errors = self._errors(self.point)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=Path)
+    parser.add_argument("arch", choices=ARCH_PRIORS)
+    parser.add_argument("--steps", type=int, default=3, help="0 keeps the package's rates and only reports")
+    options = parser.parse_args()
+    rows = [row for row in json.loads(options.rows.read_text(encoding="utf-8")) if row["arch"] == options.arch]
+    cases = [Case(row) for row in rows]
+    fit = Fit(cases, options.arch)
+    for _ in range(options.steps):
+        fit.improve()
+    rates = fit.rates(fit.point)
+    print(*(f"{name}={getattr(rates, name):g}," for name in fit.priors), sep="\n")
+    fitted, left_out = {}, {}
+    print("| Row | Description | Measured us | Error | Family left out |\n|---|---|--:|--:|--:|")
+    for case in cases:
+        row, name = case.row, case.row["id"]
+        fitted[name], left_out[name] = (
+            np.expm1(case.errors(r)[0]) for r in (rates, fit.rates(fit.solve(row["family"])))
+        )
+        quality, measured = row["description_quality"].replace("_", " "), measured_microseconds(row)
+        print(f"| {name} | {quality} | {measured:,.1f} | {fitted[name]:+.1%} | {left_out[name]:+.1%} |", flush=True)
+    for title, errors in (("Fitted", fitted), ("Family left out", left_out)):
+        print(title)
+        summarise(rows, errors)
+
+
+if __name__ == "__main__":
+    main()
