@@ -23,4 +23,10 @@ from ascend_jax.tuning import tune as tune
 # isort: split
 # Last, because the ready kernels are written with the names above.
 from ascend_jax import kernels as kernels
+from ascend_jax import relaxed as relaxed
 from ascend_jax.kernels.broadcast import *
+
+# isort: split
+# The high-level API shares the ready kernels' inner loops.
+from ascend_jax import adv as adv
+from ascend_jax.adv.enums import *

@@ -103,7 +103,8 @@ class CoreState:
 def shared_memories(program: Program, arrays: list[Any]) -> Memories:
     """What the cores of a program share before it starts."""
     sizes = program.shared_bytes
-    memories = {int(space): jnp.zeros(sizes[space], jnp.uint8) for space in (Buffer.OFFSETS, Buffer.LOG)}
+    blank = [Buffer.OFFSETS, Buffer.LOG, *filter(program.is_internal, sizes)]
+    memories = {int(space): jnp.zeros(sizes[space], jnp.uint8) for space in blank}
     memories[Buffer.CONSTANTS] = jnp.asarray(np.frombuffer(bytes(program.constants), np.uint8))
     for space, (spec, array) in enumerate(zip(program.arrays, arrays), Buffer.GM):
         memories[space] = to_bytes(to_storage(array, spec.dtype))

@@ -7,11 +7,15 @@ from typing import Any, get_args
 
 from ascend_jax.check import check
 from ascend_jax.cli.jobs import add_job_arguments, load_job
+from ascend_jax.compat import refusals
 from ascend_jax.errors import Finding, Severity
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
+    parser.add_argument(
+        "--pyasc", action="store_true", help="also list what pyasc would refuse; without arguments, only that"
+    )
     parser.add_argument("--json", action="store_true", help="print the findings as a JSON list")
     parser.add_argument(
         "--fail-on",
@@ -27,8 +31,12 @@ def _as_json(finding: Finding) -> dict[str, Any]:
 
 
 def main(options: argparse.Namespace) -> int:
-    programs = load_job(options).programs()
+    job = load_job(options)
+    if options.pyasc and not job.is_jit:
+        raise ValueError("--pyasc reads a kernel that is decorated with @asc.jit: name it as file.py:function")
+    programs = [] if options.pyasc and job.kernel.roles and not options.arguments else job.programs()
     findings = [finding for program in programs for finding in check(program)]
+    findings += refusals(job.kernel, programs) if options.pyasc else []
     severities, counts = get_args(Severity), Counter(finding.severity for finding in findings)
     if options.json:
         print(json.dumps([_as_json(finding) for finding in findings], indent=2))

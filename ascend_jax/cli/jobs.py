@@ -17,6 +17,7 @@ import numpy as np
 from ascend_jax import kernels
 from ascend_jax.cli import npy
 from ascend_jax.cli.failures import USER_MODULE
+from ascend_jax.compat import pyasc
 from ascend_jax.dtypes import as_dtype
 from ascend_jax.isa.program import Program
 from ascend_jax.kernels import ReadyKernel
@@ -123,7 +124,8 @@ def _import_file(path: Path) -> Any:
         raise ValueError(f"{path} is not a Python file")
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it finds its neighbours
     module = sys.modules[USER_MODULE] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    with pyasc():  # the file may have been written for it
+        spec.loader.exec_module(module)
     return module
 
 

@@ -73,6 +73,7 @@ class Array(NamedTuple):
     name: str
     dtype: DataType
     shape: tuple[int, ...]
+    internal: bool = False  # the library's workspace, which is neither an input nor an output. It comes last.
 
     @property
     def nbytes(self) -> int:
@@ -122,6 +123,9 @@ class Program:
         """The size of each space that all cores can write."""
         sizes = [4 * len(self.offset_ranges), self.log[-1].end if self.log else 0, *(a.nbytes for a in self.arrays)]
         return dict(enumerate(sizes, Buffer.OFFSETS))
+
+    def is_internal(self, space: int) -> bool:
+        return space >= Buffer.GM and self.arrays[space - Buffer.GM].internal
 
     def space_name(self, space: int) -> str:
         return f"GM array {self.arrays[space - Buffer.GM].name}" if space >= Buffer.GM else Buffer(space).name

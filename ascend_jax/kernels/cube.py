@@ -77,7 +77,7 @@ class Cube:
         self.products = self._queue(asc.TPosition.CO1, 2 if 2 * m * n * 4 <= chip.l0c_bytes else 1, m * n * 4)
         if bias:
             self.staged_biases = self._queue(asc.TPosition.C1, 1, n * 4)
-            self.biases = self._queue(asc.TPosition.C2, 1, n * 4)
+            self.biases = self._queue(asc.TPosition.C2, 1, round_up(n, 32) * 4)
         self.scales: asc.LocalTensor | None = None
 
     def _queue(self, position: asc.TPosition, buffers: int, nbytes: int) -> asc.TQue:
@@ -159,11 +159,11 @@ class Cube:
         product.pitch, product.bias = round_up(m, FRACTAL_ROWS), None
 
     def _load_bias(self, bias: asc.GlobalTensor, n: int) -> asc.LocalTensor:
-        staged = self.staged_biases.alloc_tensor(self.accumulator)
+        staged = self.staged_biases.alloc_tensor(bias.dtype)
         copy_run(staged, bias, n)
         self.staged_biases.enque(staged)
-        staged, table = self.staged_biases.deque(self.accumulator), self.biases.alloc_tensor(self.accumulator)
-        bursts = ceil_div(n, FRACTAL_ROWS) * (2 if asc.current_chip().arch == "a5" else 1)  # of 32 or 64 bytes
+        staged, table = self.staged_biases.deque(bias.dtype), self.biases.alloc_tensor(self.accumulator)
+        bursts = ceil_div(n * bias.dtype.sizeof(), 64) * (2 if asc.current_chip().arch == "a5" else 1)  # of 32 or 64 bytes
         asc.data_copy(table, staged, asc.DataCopyParams(1, bursts))
         self.staged_biases.free_tensor(staged)
         self.biases.enque(table)
@@ -183,10 +183,10 @@ class Cube:
         if scales is None:
             asc.fixpipe(out.data, data, params)
         else:
-            asc.fixpipe(out.data, data, self._fetch_scales(scales, product.n), params)
+            asc.fixpipe(out.data, data, self.fetch_scales(scales, product.n), params)
         self.products.free_tensor(data)
 
-    def _fetch_scales(self, scales: asc.GlobalTensor, n: int) -> asc.LocalTensor:
+    def fetch_scales(self, scales: asc.GlobalTensor, n: int) -> asc.LocalTensor:
         if self.scales is None:
             self.scales = self._buffer(asc.TPosition.C1, round_up(self.tile.n, FRACTAL_ROWS) * 8).get(asc.uint32)
         self._order(asc.HardEvent.FIX_MTE2)

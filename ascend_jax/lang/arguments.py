@@ -8,11 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from ascend_jax.dtypes import as_dtype
+from ascend_jax.dtypes import as_dtype, float32
 from ascend_jax.lang import host
 from ascend_jax.lang.constants import ConstExpr
 from ascend_jax.lang.fingerprint import fingerprint
 from ascend_jax.lang.integers import RuntimeInt, integer_type
+from ascend_jax.lang.struct import Struct
 from ascend_jax.lang.tensor import GlobalTensor
 from ascend_jax.lang.tracing import Trace
 
@@ -32,6 +33,7 @@ class Arguments:
         self.addresses: dict[str, int] = {}  # parameter -> array
         self.scalars: dict[str, int] = {}
         self.integers: dict[str, tuple[type[RuntimeInt], int]] = {}
+        self.structs: dict[str, Struct] = {}
         self.constants: dict[str, Any] = {}
         self.given: dict[str, Any] = {}  # the arrays as the caller gave them
         key: list[Hashable] = []
@@ -61,7 +63,19 @@ class Arguments:
         self.names.append(name)
         return len(self.arrays) - 1
 
+    def _struct(self, name: str, struct: Struct) -> Hashable:
+        self.structs[name] = struct
+        fixed = []
+        for path, dtype, value in struct.leaves(name):
+            if dtype is float32:
+                self._other(path, value.astype(np.float32) if isinstance(value, jax.core.Tracer) else value)
+            else:
+                fixed.append(repr(value) if dtype.is_float() else value)
+        return type(struct), *fixed
+
     def _other(self, name: str, value: Any) -> Hashable:
+        if isinstance(value, Struct):
+            return self._struct(name, value)
         abstract = isinstance(value, jax.core.Tracer | jax.ShapeDtypeStruct)
         if host.is_array(value) and not abstract:
             value = np.asarray(host.unwrap(value))[()]
@@ -85,4 +99,6 @@ class Arguments:
         for name, index in self.scalars.items():
             address = trace.address(index)
             values[name] = GlobalTensor.at(address.type, address.place).get_value(0)
+        for name, struct in self.structs.items():
+            values[name] = struct.on_core(name, values)
         return values

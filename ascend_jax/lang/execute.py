@@ -48,6 +48,6 @@ def execute(fn: Callable[..., Any], state: CoreState, *arrays: Any) -> tuple[Cor
     after_run(program, shared[Buffer.OFFSETS], shared[Buffer.LOG])
     results = tuple(
         from_bytes(shared[space], array.dtype).reshape(array.shape)
-        for space, array in enumerate(program.arrays, Buffer.GM)
+        for space, array in enumerate(program.arrays[: len(values)], Buffer.GM)
     )
     return replace(state, scalars=state.scalars[:kept], registers=core.registers), results

@@ -16,8 +16,9 @@ from ascend_jax.isa.program import Program
 from ascend_jax.lang import host
 from ascend_jax.lang.arguments import Arguments, role_of
 from ascend_jax.lang.fingerprint import fingerprint
+from ascend_jax.lang.insert_sync import insert_sync
 from ascend_jax.lang.integers import at_run_time
-from ascend_jax.lang.options import Options
+from ascend_jax.lang.options import Options, forced
 from ascend_jax.lang.recorder import active
 from ascend_jax.lang.rewrite import rewritten
 from ascend_jax.lang.runner import Runner
@@ -101,8 +102,9 @@ class Launch:
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, Options]:
         kernel = self.kernel
         options = kernel.options
-        if overrides := {name: kwargs.pop(name) for name in _OPTION_NAMES.intersection(kwargs) - kernel.roles.keys()}:
-            options = replace(options, **overrides)
+        overrides = {name: kwargs.pop(name) for name in _OPTION_NAMES.intersection(kwargs) - kernel.roles.keys()}
+        if overrides or forced:
+            options = replace(options, **overrides | forced)
         if kwargs or len(args) != len(kernel.roles):
             try:
                 bound = kernel.signature.bind(*args, **kwargs)
@@ -123,13 +125,16 @@ class Launch:
             )
             self.kernel.body(*bound.args, **bound.kwargs)
 
-        return trace_kernel(
+        trace = trace_kernel(
             body,
             lambda: Program(function.__name__, current_chip(), arrays, options.auto_sync, self.blocks),
             arguments.arrays,
             KernelType.AIC_ONLY if options.matmul_cube_only else options.kernel_type,
             options.max_instructions,
         )
+        if trace.has_automatic_tensors if options.insert_sync is None else options.insert_sync:
+            insert_sync(trace.program)
+        return trace
 
 
 @overload

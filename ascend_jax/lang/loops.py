@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from ascend_jax.errors import fault
-from ascend_jax.lang.integers import RuntimeFloat, RuntimeInt, at_run_time, number
+from ascend_jax.lang.integers import RuntimeFloat, RuntimeInt, at_run_time
 from ascend_jax.lang.scalar import Scalar
 
 _RUN_TIME = (RuntimeInt, RuntimeFloat, Scalar)
@@ -121,8 +121,3 @@ class Branch:
 
     def settle(self, value: Any) -> Any:
         return at_run_time(value) if self.at_run_time else value
-
-
-def ceildiv(lhs: Any, rhs: Any) -> Any:
-    """`lhs / rhs`, rounded up. The result is a run-time value, as in pyasc."""
-    return (lhs if isinstance(lhs, _RUN_TIME) else number(lhs, RuntimeInt.dtype)).ceildiv(rhs)

@@ -1,9 +1,13 @@
 """Options of `@asc.jit`. A launch may also take them as keywords."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ascend_jax.isa.program import Program
 from ascend_jax.lang.tracing import KernelType
+
+forced: dict[str, Any] = {}  # options that `ascend-jax python` gives every launch, whatever the script says
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,8 @@ class Options:
     matmul_cube_only: bool = False
     insert_sync: bool | None = None
     max_instructions: int = 4_000_000
+    # Sees each program that passes its checks, and returns what to call at each launch of it.
+    observer: Callable[[Program], Callable[[], None]] | None = None
     # pyasc's options for its own compiler, which change nothing here.
     always_compile: bool = False
     auto_sync_log: str = ""

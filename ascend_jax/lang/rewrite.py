@@ -91,11 +91,17 @@ class _Rewriter(ast.NodeTransformer):
         wrapped = node.id in self._wrapped_constants and isinstance(node.ctx, ast.Load)
         return _support("unwrap", node) if wrapped else node
 
-    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> Any:
         self.generic_visit(node)
-        if node.value:
-            self._bound |= assigned_names(node) - assigned_names(node.value)
-        return node
+        if not node.value:
+            return node
+        names = assigned_names(node) - assigned_names(node.value)
+        self._bound |= names
+        if not (isinstance(node.value, ast.Call) and ast.unparse(node.value.func).endswith("LocalTensorAuto")):
+            return [node]
+        # Dropping the tensor of a loop's last pass lets this pass have its memory.
+        dropped = sorted(names - assigned_names(node, ast.Load))
+        return [*(_assign(name, ast.Constant(None), node) for name in dropped), node]
 
     visit_AnnAssign = visit_Assign
 
