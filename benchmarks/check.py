@@ -10,15 +10,14 @@ import time
 from collections import Counter
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.remove(str(Path(__file__).resolve().parent))  # this file would hide tests/check
 
 from check import mutants, random_programs
 from check.mutants import half, single
 from check.pipe_oracle import HANGS, HARMLESS, Oracle
 
 import ascend_jax as asc
-from ascend_jax.flow.graph import rename
-from ascend_jax.flow.order import order
 
 
 @asc.jit
@@ -46,18 +45,15 @@ def speed(options):
         "add 2^24, tiles of 1024": lambda: kernels.add.trace(half(1 << 24), half(1 << 24), tile=1024),
         "scalar loop, 48 x 1024": lambda: running_sum[48].trace(single(48 * 1024), 1024),
     }
-    print("| Kernel | Instructions | Trace, ms | Check, ms | Check, µs an instruction | Dataflow graph, ms |")
-    print("|---|---:|---:|---:|---:|---:|")
+    print("| Kernel | Instructions | Trace, ms | Check, ms | Check, µs an instruction |")
+    print("|---|---:|---:|---:|---:|")
     gc.disable()  # as in a launch
     for name, trace in cases.items():
         program, tracing = _seconds(trace)
-        _, ordering = _seconds(lambda program=program: order(program))
-        _, renaming = _seconds(lambda program=program: rename(program))
         findings, checking = _seconds(lambda program=program: asc.check(program))
         assert not findings, findings
-        checking += ordering
         times = f"{tracing * 1e3:.0f} | {checking * 1e3:.0f} | {checking / len(program) * 1e6:.1f}"
-        print(f"| {name} | {len(program):,} | {times} | {renaming * 1e3:.0f} |")
+        print(f"| {name} | {len(program):,} | {times} |")
     gc.enable()
 
 

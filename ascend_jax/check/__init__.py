@@ -38,12 +38,14 @@ def check(program: Program) -> list[Finding]:
 
 
 def _faults(analysis: Analysis) -> Iterator[Finding]:
+    if too_many_cores := list(deadlock.oversubscription(analysis)):
+        yield from too_many_cores  # clocks across thousands of cores would take long, and to no purpose
+        return
     yield from races(analysis)
     yield from overlaps(analysis)
     if not analysis.program.complete:
         return
     yield from deadlock.deadlocks(analysis)
-    yield from deadlock.oversubscription(analysis)
     yield from flags.absent_events(analysis)
     yield from flags.double_sets(analysis)
     yield from counters.overflows(analysis)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ascend_jax.arch import Pipe, Unit
 from ascend_jax.check.clocks import Clocks
-from ascend_jax.check.dependence import Pairs, conflicts
-from ascend_jax.check.table import Table
+from ascend_jax.check.dependence import conflicts
+from ascend_jax.check.table import Pairs, Table
 from ascend_jax.check.uses import Uses
 from ascend_jax.errors import Location
 from ascend_jax.flow.order import order
@@ -32,11 +32,14 @@ class Analysis:
         """The sets that release each wait."""
         base = self.table.base.tolist()
         releases: dict[int, tuple[int, ...]] = {}
+        signals: dict[int, tuple[int, ...]] = {}  # one tuple for all the cores that a signal reaches
         for start, waits in zip(base, self.order.releases):
             for index, sets in waits.items():
                 core, first = sets[0]
                 number = base[core] + first
-                releases[start + index] = (number,) if len(sets) == 1 else tuple(base[c] + i for c, i in sets)
+                if len(sets) > 1 and number not in signals:
+                    signals[number] = tuple(base[c] + i for c, i in sets)
+                releases[start + index] = (number,) if len(sets) == 1 else signals[number]
         return releases
 
     @cached_property

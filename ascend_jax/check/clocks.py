@@ -34,8 +34,15 @@ def _is_fenced(op: Op) -> bool:
     return op.name == "reduce_sum" and op.facts["fenced"]
 
 
+def _join(a: list[int], b: list[int]) -> list[int]:
+    return [x if x > y else y for x, y in zip(a, b)]  # faster than `max`
+
+
 def _join_remote(a: Any, b: Any) -> Any:
-    return a if b is None or a is b else b if a is None else np.maximum(a, b)
+    """Gives `b` itself where it can, so that the cores behind one signal share one array."""
+    if a is None or b is None or a is b:
+        return a if b is None else b
+    return np.maximum(a, b) if (a > b).any() else b
 
 
 def _linked_cores(table: Table, releases: Mapping[int, Sequence[int]]) -> np.ndarray:
@@ -69,7 +76,7 @@ class _Walk:
         _, clock, remote, _ = self._at(pipes[pipe], number)
         if with_issue:
             _, issued, heard, _ = self._at(pipes[_S], number)
-            clock, remote = list(map(max, clock, issued)), _join_remote(remote, heard)
+            clock, remote = _join(clock, issued), _join_remote(remote, heard)
         else:
             clock = clock.copy()
         clock[pipe] = number + 1
@@ -79,7 +86,7 @@ class _Walk:
         pipe = self.pipe[number] % ISSUE  # a barrier on all pipes is a wait on the scalar one
         changes = self.history[self.core[number]][pipe]
         _, clock, known, _ = changes[-1]
-        clock = [old if old > new else new for old, new in zip(clock, news)]
+        clock = _join(clock, news)
         if pipe == _S:
             clock[ISSUE] = number + 1
         changes.append((number, clock, known if remote is None else _join_remote(known, remote), source))
@@ -98,7 +105,7 @@ class _Walk:
         clock, remote = self._finished(number, with_issue=True)
         clock[_S] = number
         since, known, heard, _ = changes[-1]
-        changes.append((max(since, number + 1), list(map(max, known, clock)), _join_remote(heard, remote), number))
+        changes.append((max(since, number + 1), _join(known, clock), _join_remote(heard, remote), number))
 
     def barrier(self, number: int) -> None:
         if self.pipe[number] != ISSUE:
@@ -112,14 +119,13 @@ class _Walk:
         report = self._reports.get(sets[0])
         if report is None:
             report = self._reports[sets[0]] = np.zeros((self.team_size[self.core[number]], PIPES), np.int32)
-            for sender in sets:
-                clock, remote = self._finished(sender, with_issue=True)
-                if self.auto_sync:
-                    clock[_S] = sender
-                if remote is not None:
-                    np.maximum(report, remote, out=report)
-                own = report[self.rank[self.core[sender]]]
-                np.maximum(own, clock, out=own, casting="unsafe")
+            clocks, remotes = zip(*(self._finished(sender, with_issue=True) for sender in sets))
+            ranks = [self.rank[self.core[sender]] for sender in sets]
+            report[ranks] = clocks
+            if self.auto_sync:
+                report[ranks, _S] = sets
+            for remote in {id(remote): remote for remote in remotes if remote is not None}.values():
+                np.maximum(report, remote, out=report)
         self._learn(number, report[self.rank[self.core[number]]].tolist(), report, -1)
 
 

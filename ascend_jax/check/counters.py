@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, repeat
 
 import numpy as np
 
 from ascend_jax.check.analysis import Analysis
-from ascend_jax.check.dependence import Pairs
 from ascend_jax.check.wording import finding, flag_name, mention, once_each
 from ascend_jax.errors import Finding
 from ascend_jax.isa.op import Action
@@ -16,31 +16,35 @@ from ascend_jax.isa.sync import POLLED
 
 COUNTER_LIMIT = 15
 
+Signal = tuple[int, tuple[int, ...]]
 
-def _counter_reuse(analysis: Analysis) -> tuple[Pairs, list[tuple[int, ...]]]:
-    """The signals that overflow a counter unless an earlier wait comes first: each with that wait, or with -1."""
+
+def _late_signals(analysis: Analysis) -> Iterator[Signal]:
+    """Each signal that overflows its counter unless a certain wait comes first: that wait, or -1, and its sets."""
     order, table = analysis.order, analysis.table
     waits = defaultdict(list)
     for wait in table.where(lambda op: op.sync and op.sync.action == Action.CROSS_WAIT and op.sync.mode != POLLED):
         if wait in analysis.releases:
             waits[order.counter(int(table.core[wait]), analysis.sync(wait))].append(wait)
-    signals: list[tuple[int, ...]] = []
-    needed: list[int] = []
     for counter in dict.fromkeys([*waits, *(key for key in order.raised if key[1] in (None, 4))]):
         arrivals = [analysis.releases[wait] for wait in waits[counter]]
         arrivals += [tuple(map(table.number, sets)) for sets in order.raised.get(counter, ())]
-        signals += arrivals[COUNTER_LIMIT:]
-        needed += (waits[counter] + [-1] * len(arrivals))[: len(arrivals[COUNTER_LIMIT:])]
-    which = np.repeat(np.arange(len(signals)), [len(sets) for sets in signals])
-    return (np.array(needed, np.int64)[which], which), signals
+        yield from zip(chain(waits[counter], repeat(-1)), arrivals[COUNTER_LIMIT:])
+
+
+def _not_held_back(analysis: Analysis, signals: list[Signal], tried: slice) -> list[Signal]:
+    """A signal lands with the last of its sets, so it is enough that one of them follows the wait."""
+    rows = [(k, wait, flag) for k, (wait, sets) in enumerate(signals) for flag in sets[tried]]
+    which, waits, sets = np.array(rows, np.int64).reshape(-1, 3).T
+    held = np.bincount(which, (waits >= 0) & analysis.clocks.ordered(np.maximum(waits, 0), sets), len(signals))
+    return [signals[k] for k in np.flatnonzero(held == 0)]
 
 
 def overflows(analysis: Analysis) -> Iterator[Finding]:
-    (waits, which), signals = _counter_reuse(analysis)
-    sets = np.array([number for sets in signals for number in sets], np.int64)
-    # A signal lands with the last of its sets, so one of them that follows the wait is enough.
-    held_back = np.bincount(which, (waits >= 0) & analysis.clocks.ordered(np.maximum(waits, 0), sets), len(signals))
-    for flag, count in once_each((signals[k][0] for k in np.flatnonzero(held_back == 0)), analysis.location):
+    signals = list(_late_signals(analysis))
+    for tried in slice(1), slice(1, None):  # the first set nearly always settles it
+        signals = _not_held_back(analysis, signals, tried)
+    for flag, count in once_each((sets[0] for _, sets in signals), analysis.location):
         message = (
             f"on {analysis.core(flag)}, {mention(analysis, flag)} can take the counter of "
             f"{flag_name(analysis.sync(flag))} past {COUNTER_LIMIT}: nothing stops it from running that far ahead of "

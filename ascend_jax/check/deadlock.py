@@ -12,8 +12,10 @@ from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.wording import finding, flag_name, mention, once_each
 from ascend_jax.errors import Finding
 from ascend_jax.isa.op import Action
+from ascend_jax.isa.sync import POLLED
 
 _LONGEST_CHAIN = 6
+_ANY_CORE = 0, POLLED  # the modes that reach beyond a block
 
 
 class _Stuck:
@@ -27,6 +29,7 @@ class _Stuck:
         pending[analysis.sequence] = False
         # The first set that has yet to run, by the counter that it would raise.
         self._next_set: dict[object, int] = {}
+        self._told: set[object] = set()
         for number in np.flatnonzero(pending).tolist():
             for counter in self._counters(number):
                 self._next_set.setdefault(counter, number)
@@ -36,8 +39,10 @@ class _Stuck:
         if sync.action == Action.SET:
             return [order.counter(core, sync)]
         senders, receivers = order.parties(core, sync)
-        if order.reported.get((senders, sync.id, sync.mode), {}).get(core):
-            return []  # this core has done its part
+        key = senders, sync.id, sync.mode
+        if key in self._told or order.reported.get(key, {}).get(core):
+            return []  # an earlier set stands for this one, or this core has done its part
+        self._told.add(key)
         if sync.mode == 4:
             sync = sync._replace(id=sync.id % 16 + 16 * self.analysis.core(flag).sub_block)
         return [order.counter(receiver, sync) for receiver in receivers]
@@ -112,24 +117,31 @@ def _no_set(analysis: Analysis, wait: int) -> tuple[str, list[int]]:
         if number in analysis.releases and order.counter(core, analysis.sync(number)) == counter
     ]
     if not before:
+        unclaimed = [table.number(queue[0][0]) for key, queue in order.raised.items() if key[0] == core and queue]
+        if unclaimed:
+            flag = unclaimed[0]
+            spare = f"{mention(analysis, flag)} sets {flag_name(analysis.sync(flag))}, which no wait has taken"
+            return f"which nothing sets, while {spare}", [flag]
         return "which nothing sets", []
     flag = analysis.releases[before[-1]][0]
     pairing = f"{mention(analysis, flag)}, pairs with {mention(analysis, before[-1])}"
-    return f"but no set is left: the last of {len(before)}, {pairing}", [flag, before[-1]]
+    return f"but no set is left: the last, {pairing}", [flag, before[-1]]
 
 
 def oversubscription(analysis: Analysis) -> Iterator[Finding]:
-    """A flag over all cores needs them all to be running at once."""
+    """A flag between blocks needs them all to be running at once."""
     program = analysis.program
-    numbers = analysis.table.where(lambda op: op.sync and op.sync.action == Action.CROSS_SET and op.sync.mode == 0)
+    numbers = analysis.table.where(
+        lambda op: op.sync and op.sync.action == Action.CROSS_SET and op.sync.mode in _ANY_CORE
+    )
     launched = Counter(core.unit for core in program.cores)
     physical = {Unit.CUBE: program.chip.cube_cores, Unit.VECTOR: program.chip.vector_cores}
     excess = [n for n in numbers if launched[analysis.core(n).unit] > physical[analysis.core(n).unit]]
     for flag, count in once_each(excess, analysis.location):
         unit = analysis.core(flag).unit
         message = (
-            f"{mention(analysis, flag)} waits for all {launched[unit]} {unit.name.lower()} cores of the launch, but "
+            f"{mention(analysis, flag)} needs all {launched[unit]} {unit.name.lower()} cores at once, but "
             f"the {program.chip.name} runs {physical[unit]} at a time, and the rest start only when those end. "
-            "Mend: launch fewer blocks"
+            "Mend: launch fewer blocks, and loop"
         )
         yield finding(analysis, "deadlock", message, [flag], count)

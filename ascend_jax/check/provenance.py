@@ -52,7 +52,7 @@ def _sources(assign: Assign, wanted: np.ndarray) -> Iterator[tuple[Access, np.nd
     """Each source, and the byte offsets in it behind the wanted bytes of the destination."""
     needs = [wanted]
     if assign.compute:
-        lanes = _lanes_behind(assign, wanted.reshape(assign.dst.size, -1).any(1))
+        lanes = _lanes_behind(assign, wanted.reshape(assign.dst.size, -1).max(1))
         needs = [np.repeat(some, src.dtype.itemsize) for some, src in zip(lanes, assign.srcs)]
     for src, need in zip(assign.srcs, needs):
         yield src, _bytes_of(src)[need if src.keep is None else need & np.repeat(src.keep, src.dtype.itemsize)]

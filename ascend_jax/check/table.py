@@ -12,6 +12,8 @@ import numpy as np
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.program import Instruction
 
+Pairs = tuple[np.ndarray, np.ndarray]
+
 
 def spans(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every member of the ranges `start .. start + count`: which range it is in, and its value."""
@@ -69,6 +71,14 @@ class Table:
 
     def where(self, test: Callable[[Op], Any]) -> list[int]:
         return np.flatnonzero(self.column(lambda op: bool(test(op)))).tolist()
+
+    def expand(self, sequence: np.ndarray, counts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """For a list with `counts[k]` entries for op `k`: a row for each entry of each instruction in `sequence`.
+
+        Returns each row's index in `sequence`, and in that list.
+        """
+        first, ops = starts_of(counts), self.op[sequence]
+        return spans(first[ops], np.diff(first)[ops])
 
     def number(self, position: tuple[int, int]) -> int:
         return int(self.base[position[0]]) + position[1]

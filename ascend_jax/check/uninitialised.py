@@ -8,6 +8,7 @@ import numpy as np
 
 from ascend_jax.arch import Buffer
 from ascend_jax.check.analysis import Analysis
+from ascend_jax.check.first_reads import reads_unwritten
 from ascend_jax.check.provenance import Provenance, Read
 from ascend_jax.check.uses import Runs
 from ascend_jax.check.wording import byte_ranges, finding, mention, once_each, tensor_name
@@ -40,6 +41,8 @@ def _origin(analysis: Analysis, read: Read) -> str:
 
 
 def uninitialised(analysis: Analysis) -> Iterator[Finding]:
+    if not reads_unwritten(analysis):  # this spares most kernels the dataflow graph
+        return
     program, number = analysis.program, analysis.table.number
     for leak, count in once_each(leaks(program), lambda leak: analysis.location(number(leak.position))):
         store = number(leak.position)

@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from ascend_jax.arch import Buffer, Pipe
-from ascend_jax.check.table import Table, spans, starts_of
+from ascend_jax.check.table import Table, spans
 from ascend_jax.isa.op import Op
 from ascend_jax.layout.access import Access
 
@@ -53,9 +53,7 @@ class Uses:
         self.table = table
         by_op = [list(_uses_of(op)) for op in table.ops]
         self._entries = [entry for entries in by_op for entry in entries]
-        first = starts_of([len(entries) for entries in by_op])
-        ops = table.op[sequence]
-        time, entry = spans(first[ops], np.diff(first)[ops])
+        time, entry = table.expand(sequence, list(map(len, by_op)))
         operand = np.array([access.operand.index for access, _ in self._entries], np.int64)[entry]
         kind = np.array([kind for _, kind in self._entries], np.int64)[entry]
         space = table.space[table.first_place[sequence[time]] + operand]

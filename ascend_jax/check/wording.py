@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
@@ -10,9 +11,11 @@ from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.uses import Runs
 from ascend_jax.errors import Finding, Kind, Location, Severity
 from ascend_jax.isa.op import Sync
+from ascend_jax.isa.program import Region
 from ascend_jax.isa.sync import POLLED
 
 T = TypeVar("T")
+_ASSIGNMENT = re.compile(r"([\w.]+) = [\w.]+\(")
 
 
 def once_each(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, int]]:
@@ -66,4 +69,13 @@ def tensor_name(analysis: Analysis, number: int, operand: int) -> str:
     name = analysis.program.space_name(space)
     if space >= Buffer.GM:
         return f"{name} (counted from a run-time offset)" if op.indirect and op.indirect.operand == operand else name
-    return f"{name} ({region.name}" + (f" from line {Location.of(region.site).line})" if region.site else ")")
+    return f"{name} ({region_name(region)})"
+
+
+def region_name(region: Region) -> str:
+    """With the variable that its line assigns, where that is plain."""
+    if region.site is None:
+        return region.name
+    location = Location.of(region.site)
+    assigned = _ASSIGNMENT.match(location.text)
+    return f"{f'`{assigned[1]}`, ' if assigned else ''}{region.name} from line {location.line}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ascend_jax.arch import Buffer
-from ascend_jax.errors import Location, fault
+from ascend_jax.check.wording import region_name
+from ascend_jax.errors import fault
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.program import Place, Region
 
@@ -14,15 +15,14 @@ if TYPE_CHECKING:
 
 
 def describe(region: Region) -> str:
-    declared = f", line {Location.of(region.site).line}" if region.site else ""
     extent = f"bytes {region.start}..{region.end}" if region.end < 1 << 60 else f"from byte {region.start}"
-    return f"{region.name} ({extent}{declared})"
+    return f"{region_name(region)} ({extent})"
 
 
 def allocations(recorder: Recorder, space: int, most: int = 8) -> str:
     regions = [describe(region) for region in recorder.core.regions if region.space == space]
     more = f" and {len(regions) - most} more" if len(regions) > most else ""
-    return f"allocated there: {', '.join(regions[:most])}{more}" if regions else "nothing else is allocated there"
+    return f"allocated there: {'; '.join(regions[:most])}{more}" if regions else "nothing else is allocated there"
 
 
 def check_place(recorder: Recorder, op: Op, index: int, place: Place, low: int, high: int, alignment: int) -> None:
@@ -30,7 +30,9 @@ def check_place(recorder: Recorder, op: Op, index: int, place: Place, low: int, 
     program, report = recorder.program, recorder.trace.report
     name = program.space_name(space)
     if offset % alignment:
-        mend = "; data_copy_pad frees the length and the GM side, not this" if op.name == "data_copy" else ""
+        mend = f". Mend: start at byte {offset - offset % alignment} or {offset + -offset % alignment}"
+        if op.name == "data_copy" and space == Buffer.UB:
+            mend += ", and leave odd offsets to the GM side and odd lengths to data_copy_pad"
         raise fault(
             "alignment",
             f"{op.name} needs an address in {name} that is a multiple of {alignment} bytes, not {offset}{mend}",
@@ -39,13 +41,18 @@ def check_place(recorder: Recorder, op: Op, index: int, place: Place, low: int, 
     start, end = offset + low, offset + high
     action = f"{op.name} {'writes' if written else 'reads'} bytes {start}..{end} of {name}"
     if region.freed_at:
-        report("queue", "error", f"{action} after free_tensor gave them back to the queue", region.freed_at)
+        report(
+            "queue",
+            "error",
+            f"{action} after free_tensor gave them back. Mend: free it after its last use",
+            region.freed_at,
+        )
     if space >= Buffer.GM:
         size = program.arrays[space - Buffer.GM].nbytes
         if start < 0 or end > size:
             # A read gives unwritten bytes, which matter only if they reach an output.
             if written:
-                report("bounds", "error", f"{action}, which has {size} bytes")
+                report("bounds", "error", f"{action}, which has {size} bytes. Mend: store a tail with data_copy_pad")
             return
     elif start < 0 or end > recorder.chip.buffer_bytes[space]:
         size = recorder.chip.buffer_bytes[space]

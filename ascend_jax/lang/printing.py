@@ -46,7 +46,8 @@ def _record(name: str, items: list[tuple[Any, int]], show: Callable[[list[np.nda
     start = end = current.program.log[-1].end if current.program.log else 0
     parts: list[tuple[int, int, DataType]] = []
     # The last word says that the entry ran: the tracer may yet drop this core, or start it again.
-    for source, count in [*items, (current.constant(1, uint8), 1)]:
+    items = [*items, (current.constant(1, uint8), 1)]
+    for source, count in items:
         dtype = source.type.dtype
         nbytes = -(-count * dtype.bitwidth // 8)
         if dtype.bitwidth < 8:

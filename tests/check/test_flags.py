@@ -18,6 +18,14 @@ def test_a_wait_with_no_set():
     clean(body, 1)
 
 
+def test_a_wait_on_the_wrong_id():
+    def body(x, y):
+        asc.set_flag(Event.MTE2_V, 0)
+        asc.wait_flag(Event.MTE2_V, 1)
+
+    only("deadlock", body, says=["MTE2_V id 1, which nothing sets", "sets MTE2_V id 0"], lines=["set_flag"])
+
+
 def test_pipes_that_wait_for_each_other():
     def body(x, y):
         asc.wait_flag(Event.MTE2_V, 0)

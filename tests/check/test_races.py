@@ -276,6 +276,29 @@ def test_dependences():
     assert dependences([]) == []
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_dependences_order_every_conflict_among_crowded_ranges(seed):
+    starts, lengths = 8 * np.random.default_rng(seed).integers(1, 60, (2, 300))
+
+    def body(x, y):
+        for k, (start, length) in enumerate(zip(starts.tolist(), lengths.tolist())):
+            tile = ub(0, count=1024)[start:]
+            asc.data_copy(*((y[512 * k :], tile) if k % 3 == 0 else (tile, x)), length)
+
+    found = dependences(trace(body, size=512 * 300).cores[0].instructions)
+    stores, ends = np.arange(300) % 3 == 0, starts + lengths
+    conflicts = np.tril((starts[:, None] < ends) & (ends[:, None] > starts) & ~(stores[:, None] & stores), -1)
+    assert all(conflicts[later, earlier].all() for later, earlier in enumerate(found))
+    # Ordering an instruction after another also orders what follows it on its pipe, and what precedes the other.
+    after = np.zeros((300, 300), bool)
+    for later, earlier in enumerate(found):
+        peers = np.flatnonzero(stores[:later] == stores[later])
+        after[later] = after[[*earlier, *peers[-1:]]].any(0)
+        for one in earlier:
+            after[later, : one + 1] |= stores[: one + 1] == stores[one]
+    assert after[conflicts].all()
+
+
 def test_a_launch_refuses_a_race_and_leaves_the_arguments():
     @asc.jit
     def kernel(y: asc.GlobalAddress):
