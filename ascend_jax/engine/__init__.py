@@ -24,7 +24,7 @@ class Tuning(NamedTuple):
 
 
 # A GPU has memory to spare, and pays dearly for each turn of a loop.
-TUNINGS = {"cpu": Tuning(16 << 20, 32, 1 << 17), "gpu": Tuning(1 << 30, 256)}
+TUNINGS = {"cpu": Tuning(16 << 20, 20, 1 << 17), "gpu": Tuning(1 << 30, 256)}
 
 
 class Executable(NamedTuple):

@@ -159,6 +159,7 @@ class _Planner:
         """Work that a serial loop consumes bit by bit moves into the loop. Other work runs in independent chunks."""
         turns = _partition(group, self._needed_at.__getitem__)
         if len(turns) > 2:
+            self.budget = max(self.budget, 2 * nbytes * max(map(len, turns)) // len(group))  # room for one turn
             return turns
         components = _partition(group, self._component.__getitem__)
         size = 2 ** max(0, math.floor(math.log2(len(components) * self.budget / nbytes / 2)))

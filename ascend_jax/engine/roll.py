@@ -111,7 +111,7 @@ class Roller:
             if any(box[0] != array + moving * shift for box, array, moving in zip(boxes, arrays, moves)):
                 break
             turns.append(boxes)
-        if len(turns) < 3:
+        if len(turns) < 2:
             return None
         starts = np.array([[box[4] for box in boxes] for boxes in turns]).reshape(len(turns), -1).T
         references = iter(map(Reference, arrays, moves, starts))

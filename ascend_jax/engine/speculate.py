@@ -24,6 +24,8 @@ from ascend_jax.isa.contraction import CONVOLVE, MATMUL
 
 _LEAST_WORK = 2  # float32 operations for each element that has to be searched for NaN
 
+_CUBE_SPEEDUP = 24  # beside this many times more multiplications in products, the gain is not worth the compile time
+
 
 class Speculation(NamedTuple):
     steps: frozenset[int] = frozenset()
@@ -51,7 +53,8 @@ def speculate(plan: Plan, least_elements: int) -> Speculation:
             affected.add(id)
     outputs = {index: steps[id] for index, id in enumerate(plan.outputs.values()) if id in affected}
     searched = max((step.nbytes // step.dtype.itemsize for step in outputs.values()), default=0)
-    if sum(work.values()) < max(_LEAST_WORK * searched, least_elements, 1):
+    multiplications = sum(map(_cube_multiplications, steps.values()))
+    if sum(work.values()) < max(_LEAST_WORK * searched, multiplications // _CUBE_SPEEDUP, least_elements, 1):
         return Speculation()
     return Speculation(chosen, frozenset(outputs))
 
@@ -60,6 +63,11 @@ def _float32_operations(step: Step) -> int:
     if step.compute is None or step.compute.maths in (MATMUL, CONVOLVE) or step.dtype != np.float32:
         return 0
     return max((operand.nbytes // 4 for operand in step.operands if operand.dtype == np.float32), default=0)
+
+
+def _cube_multiplications(step: Step) -> int:
+    is_product = step.compute and step.compute.maths in (MATMUL, CONVOLVE)
+    return step.nbytes // 4 * step.operands[1].shape[1] if is_product else 0
 
 
 def confirmed(quick: Sequence[jax.Array], which: frozenset[int], exact: Callable[[], Sequence[Any]]) -> list[Any]:

@@ -27,8 +27,19 @@ def widen(x: jax.Array) -> jax.Array:
     return x.astype(jnp.bfloat16) if x.dtype.itemsize == 1 and jnp.issubdtype(x.dtype, jnp.floating) else x
 
 
+def _product(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.matmul(widen(a), widen(b), precision="highest", preferred_element_type=accumulator_of(a.dtype))
+
+
+def _padded_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """On a GPU, XLA gets int8 products of some ragged shapes wrong, such as [5, 7] by [7, 3]."""
+    padded = [jnp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, -extent % 32) for extent in x.shape[-2:]]) for x in (a, b)]
+    return _product(*lax.optimization_barrier(padded))[..., : a.shape[-2], : b.shape[-1]]
+
+
 def multiply(a: jax.Array, b: jax.Array, init: jax.Array | None = None) -> jax.Array:
-    product = jnp.matmul(widen(a), widen(b), precision="highest", preferred_element_type=accumulator_of(a.dtype))
+    ragged = jnp.issubdtype(a.dtype, jnp.integer) and any(extent % 32 for extent in a.shape[-2:] + b.shape[-1:])
+    product = lax.platform_dependent(a, b, cpu=_product, default=_padded_product) if ragged else _product(a, b)
     return product if init is None else accumulate(product, init)
 
 

@@ -12,14 +12,16 @@ import numpy as np
 from jax import Array, lax
 
 from . import corrected, speculation, subnormal
-from .bits import SIGN, elementwise, from_bits, is_float, pin, to_bits
+from .bits import SIGN, elementwise, from_bits, is_float, pin, to_bits, unfoldable
 from .fusion import computed_once
 from .rounding import narrow, widen
 
 Operation = Callable[..., Array]
 
 
-def _in_float32(*operands: Array, cpu: Operation, cpu_half: Operation, other: Operation, quick: Operation | None = None) -> Array:
+def _in_float32(
+    *operands: Array, cpu: Operation, cpu_half: Operation, other: Operation, quick: Operation | None = None
+) -> Array:
     """Runs the form that suits the platform. float16 values never reach float32's subnormals, so they cost less."""
     dtype = operands[0].dtype
     wide = jnp.broadcast_arrays(*map(widen, operands))
@@ -39,7 +41,14 @@ def _plain_add(a: Array, b: Array) -> Array:
 def add(a: Array, b: Array) -> Array:
     if not is_float(a):
         return a + b
-    return _in_float32(a, b, cpu=subnormal.add, cpu_half=_plain_add, other=lambda a, b: _plain_add(pin(a), pin(b)), quick=speculation.add)
+    return _in_float32(
+        a,
+        b,
+        cpu=subnormal.add,
+        cpu_half=_plain_add,
+        other=lambda a, b: _plain_add(unfoldable(a), unfoldable(b)),
+        quick=speculation.add,
+    )
 
 
 @elementwise
@@ -54,7 +63,14 @@ def sub(a: Array, b: Array) -> Array:
 def mul(a: Array, b: Array) -> Array:
     if not is_float(a):
         return a * b
-    return _in_float32(a, b, cpu=subnormal.mul, cpu_half=lax.mul, other=lambda a, b: pin(pin(a) * pin(b)), quick=speculation.mul)
+    return _in_float32(
+        a,
+        b,
+        cpu=subnormal.mul,
+        cpu_half=lax.mul,
+        other=lambda a, b: pin(unfoldable(a) * unfoldable(b)),
+        quick=speculation.mul,
+    )
 
 
 @elementwise

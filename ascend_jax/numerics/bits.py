@@ -68,6 +68,11 @@ def pin(x: Array) -> Array:
     return nan_where(is_nan(x), to_bits(x), x.dtype)
 
 
+def unfoldable(x: Array) -> Array:
+    """A float32 that is never taken for a constant, on which XLA would round differently and flush subnormals."""
+    return from_bits(to_bits(x) | opaque(0))
+
+
 def elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
     """Jits a function of operands of one type, so that a chain of calls traces quickly.
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from . import speculation
-from .bits import MIN_NORMAL, elementwise, from_bits, opaque, pin, to_bits
+from .bits import MIN_NORMAL, elementwise, from_bits, pin, to_bits, unfoldable
 from .fusion import computed_once, read_once
 from .rounding import narrow, widen
 from .subnormal import EDGE, EDGE_BITS, SCALE, SCALE_BITS, scale_subnormals
@@ -23,15 +23,10 @@ _EXP_OVERFLOW = 128 * math.log(2)
 _EXP_UNDERFLOW = -104.0
 
 
-def _unfoldable(x: Array) -> Array:
-    """`x`, such that a constant gives the same last bit as an argument does."""
-    return from_bits(to_bits(x) | opaque(0))
-
-
 @elementwise
 def exp(x: Array) -> Array:
     """`e**x`. XLA's own flushes subnormals on a CPU and may be 2 ulp off on a GPU; mending it costs more than this."""
-    wide = _unfoldable(widen(x))
+    wide = unfoldable(widen(x))
     clamped = jnp.where(wide < _EXP_UNDERFLOW, _EXP_UNDERFLOW, wide)
     power = lax.round(clamped * math.log2(math.e), lax.RoundingMethod.TO_NEAREST_EVEN)
     r = clamped - power * _LN2_HIGH - power * _LN2_LOW
@@ -52,6 +47,6 @@ def exp(x: Array) -> Array:
 
 @elementwise
 def log(x: Array) -> Array:
-    subnormal, scaled = scale_subnormals(_unfoldable(widen(x)))
+    subnormal, scaled = scale_subnormals(unfoldable(widen(x)))
     logarithm = read_once(jnp.log(scaled))
     return computed_once(narrow(pin(jnp.where(subnormal, logarithm - math.log(SCALE), logarithm)), x.dtype))

@@ -112,3 +112,14 @@ def test_only_a_gpu_gets_the_corrected_division(platform):
     x = jax.ShapeDtypeStruct((4,), SINGLE)
     text = jax.jit(numerics.div).trace(x, x).lower(lowering_platforms=(platform,)).as_text()
     assert ("count_leading_zeros" in text) == (platform == "cuda")
+
+
+@pytest.mark.parametrize("m, k, n", [(5, 7, 3), (2, 2, 2), (24, 58, 31)])
+def test_ragged_int8_products_are_exact(m, k, n):
+    a, b = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in ((m, k), (k, n)))
+    np.testing.assert_array_equal(jax.jit(multiply)(a, b), a.astype(int) @ b)
+
+
+def test_a_float32_product_keeps_all_its_bits():
+    a = normal(SINGLE, 1)[0]
+    assert_same_bits(jax.jit(multiply)(a, np.eye(a.shape[1], dtype=SINGLE)), a)
