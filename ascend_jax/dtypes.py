@@ -61,7 +61,7 @@ class DataType:
     @property
     def storage(self) -> np.dtype:
         """What JAX arrays hold: 64-bit elements are two uint32 words, low first, and int4 pairs share a uint8."""
-        return {4: np.dtype(np.uint8), 64: np.dtype(np.uint32)}.get(self.bitwidth, self.numpy)
+        return np.dtype({4: "uint8", 64: "uint32"}.get(self.bitwidth, self.numpy))
 
     def sizeof(self) -> int:
         if self.bitwidth % 8:

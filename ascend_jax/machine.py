@@ -54,13 +54,14 @@ class CoreState:
     def create(chip: str | Chip | None = None, scalar_bytes: int = 32) -> CoreState:
         """A core whose memory nothing has written: every byte is poison."""
         chip = get_chip(chip or current_chip())
-        sizes = (*chip.buffer_bytes, scalar_bytes)
-        return CoreState(*(jnp.asarray(np.full(size, POISON, np.uint8)) for size in sizes), chip=chip)  # type: ignore[misc]
+        sizes = enumerate((*chip.buffer_bytes, scalar_bytes))
+        poison = {Buffer(space).name.lower(): jnp.asarray(np.full(size, POISON, np.uint8)) for space, size in sizes}
+        return CoreState(chip=chip, registers=Registers(), **poison)
 
     def buffer(self, space: int) -> jax.Array:
         return getattr(self, Buffer(space).name.lower())
 
-    def _updated(self, memories: Memories) -> CoreState:
+    def updated(self, memories: Memories) -> CoreState:
         changes: dict[str, Any] = {Buffer(space).name.lower(): memory for space, memory in memories.items()}
         return replace(self, **changes)
 
@@ -79,7 +80,7 @@ class CoreState:
         """Stores `values`, in row-major order, from the start of a local tensor."""
         data = to_bytes(to_storage(values, tensor.dtype))
         space, span = self._span(tensor, data.size)
-        return self._updated({space: self.buffer(space).at[span].set(data)})
+        return self.updated({space: self.buffer(space).at[span].set(data)})
 
     def read(self, tensor: Tensor) -> Any:
         """A local tensor's elements. 64-bit ones come as a NumPy array unless JAX has x64 on."""
@@ -97,7 +98,7 @@ class CoreState:
         results = _apply(op, slots, memories, np.array([place[1] for place in places], np.int32))
         written = {spaces[slot]: memory for slot, memory in results.items()}
         own = {space: written.pop(space) for space in list(written) if space <= Buffer.SCALARS}
-        return self._updated(own), {**shared, **written}
+        return self.updated(own), {**shared, **written}
 
 
 def shared_memories(program: Program, arrays: list[Any]) -> Memories:
@@ -115,8 +116,8 @@ def shared_memories(program: Program, arrays: list[Any]) -> Memories:
 def _apply(op: Op, slots: tuple[int, ...], memories: list[jax.Array], addresses: jax.Array) -> dict[int, jax.Array]:
     """Operand `i` starts at `addresses[i]` in `memories[slots[i]]`. Returns the memories that change."""
     if op.indirect:
-        index = jax.lax.dynamic_slice(memories[slots[-1]], (addresses[-1],), (4,)).view(jnp.int32)[0]
-        addresses = addresses.at[op.indirect.operand].add(index * op.indirect.scale)
+        offset = jax.lax.dynamic_slice(memories[slots[-1]], (addresses[-1],), (4,)).view(jnp.int32)[0]
+        addresses = addresses.at[op.indirect.operand].add(offset * op.indirect.scale)
     temporaries: dict[int, jax.Array] = {}
     written: dict[int, jax.Array] = {}
     for assign in op.assigns:

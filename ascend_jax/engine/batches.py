@@ -83,7 +83,7 @@ def _seats(nodes: list[Node], assembler: Assembler) -> list[Seat]:
 def _items_in_array(view: View, item_bytes: int, assembler: Assembler) -> Seat | None:
     """The byte of its array at which a view's first item starts, and the axes along which the others do."""
     recipe, sources = view
-    parts = []
+    parts: list[tuple[int, Spread, int]] = []
     for slot in _leading_slots(recipe, item_bytes):
         value, base = sources[slot]
         array, start, spread = assembler.homes[value]

@@ -7,7 +7,7 @@ step. So rounding, quantising and the bit tricks of `numerics` pass gradients st
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 import jax
@@ -76,7 +76,7 @@ def _elementwise_jvp(compute: Compute, primals: Sequence[Any], tangents: Sequenc
 
     moving = [(at, t) for at, t in enumerate(tangents[1:]) if type(t) is not SymbolicZero]
     terms = [term(at, tangent) for at, tangent in moving if at not in compute.maths.selectors]
-    total = sum(terms[1:], terms[0]).astype(value.dtype) if terms else jnp.zeros_like(value)
+    total = reduce(jnp.add, terms).astype(value.dtype) if terms else jnp.zeros_like(value)
     return _elementwise(compute, *primals), total
 
 
@@ -86,8 +86,8 @@ def twin_of_result(
     """Junk in padding has a zero cotangent, but zero times NaN is NaN: so what is not finite takes no part."""
     maths, value = compute.maths, constant_twin(result)
     if maths.smooth is None:
-        refused = [refusal(twin) for at, twin in enumerate(twins) if at not in maths.selectors]
-        return value + sum(refused).astype(value.dtype) if refused else value
+        refused = (refusal(twin).astype(value.dtype) for at, twin in enumerate(twins) if at not in maths.selectors)
+        return sum(refused, value)
     if not any(item.shape for item in (*compute.sources, compute.result)):
         operands = [exact[at] if at in maths.selectors else twin.astype(jnp.float32) for at, twin in enumerate(twins)]
         return _elementwise(compute, value, *operands)
@@ -112,22 +112,42 @@ def _refuse(*_: Any, **__: Any) -> NoReturn:
     )
 
 
+def _refused_backwards(cotangent: Any, _: Any, by_lane: bool) -> list[Any]:
+    if type(cotangent) is ad.Zero:
+        return [None]
+    if not by_lane:
+        _refuse()
+
+    def on_host(reached: np.ndarray) -> np.ndarray:  # under vmap a cond runs both its arms, so this looks again
+        return _refuse() if reached.any() else np.zeros(reached.shape, np.float32)
+
+    reached, zero = (abs(cotangent) > 0).any(), np.float32(0)
+    ask = partial(jax.pure_callback, on_host, zero, vmap_method="expand_dims")
+    return [jnp.full_like(cotangent, jax.lax.cond(reached, ask, lambda _: zero, reached))]
+
+
 # A tangent that is an error to use, forwards or backwards, but that does no harm on a path that the result ignores.
 _refused = Primitive("gradient_through_reinterpreted_bits")
 _refused.def_impl(_refuse)
-_refused.def_abstract_eval(lambda tangent: tangent)
+_refused.def_abstract_eval(lambda tangent, by_lane: tangent)
 mlir.register_lowering(_refused, _refuse)
 batching.defvectorized(_refused)
-ad.primitive_transposes[_refused] = lambda cotangent, _: [None] if type(cotangent) is ad.Zero else _refuse()
+ad.primitive_transposes[_refused] = _refused_backwards
 
 
-@jax.custom_jvp
-def refusal(twin: jax.Array) -> jax.Array:
-    """Zero, whose derivative with respect to `twin` is refused."""
-    return jnp.zeros((), jnp.float32)
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def refusal(twin: jax.Array, lanes: tuple[int, ...] | None = None) -> jax.Array:
+    """Zero, whose derivative with respect to `twin` is refused.
+
+    With a shape of `lanes`, reverse mode waits for the run, and refuses only if a gradient reaches one of them.
+    """
+    return jnp.zeros(lanes or (), jnp.float32)
 
 
-refusal.defjvp(lambda primals, tangents: (refusal(*primals), _refused.bind(tangents[0].sum(dtype=jnp.float32))))
+@refusal.defjvp
+def _refusal_jvp(lanes: tuple[int, ...] | None, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    tangent = jnp.broadcast_to(tangents[0].sum(dtype=jnp.float32), lanes or ())
+    return refusal(primals[0], lanes), _refused.bind(tangent, by_lane=lanes is not None)
 
 
 def differentiable(run: Callable[[Sequence[Any], Sequence[Any] | None], tuple[Any, Any]]) -> Callable[..., Any]:

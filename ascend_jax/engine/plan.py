@@ -84,13 +84,9 @@ class _Planner:
     def _key(self, id: int) -> Any:
         value, homes = self.values[id], self.assembler.homes
         if isinstance(value, Chain):
-            sides = (
-                [link[0] for link in value.links],
-                [link[1] for link in value.links],
-                [value.init] * bool(value.init),
-            )
+            a, b, _ = zip(*value.links)
             dtypes = tuple(item.dtype for item in value.compute.sources)
-            return dtypes, value.depth, *map(self._data_arrays, sides)
+            return dtypes, value.depth, *map(self._data_arrays, (a, b, (value.init,)))
         if isinstance(value, Contents) or value.compute.maths is STORE:
             return id
         return value.compute, *[

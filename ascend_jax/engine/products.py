@@ -39,7 +39,7 @@ def lay_out_products(chains: dict[int, Chain], assembler: Assembler, arrays: Seq
     known: dict[Any, int] = {}
 
     def panel(side: int, links: list[tuple[View, View, int]], extent: int, copy: int = 0) -> int:
-        pieces = [(link[side], link[2]) for link in links]
+        pieces = [(b if side else a, depth) for a, b, depth in links]
         index = known.setdefault((side, copy, extent, *pieces), len(panels))
         if index == len(panels):
             panels.append(_Panel(assembler.address(pieces[0][0]), extent, pieces))

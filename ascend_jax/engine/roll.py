@@ -129,7 +129,8 @@ class Roller:
         for reference in (reference for step in loop.references for reference in step if reference.moves):
             back, place = divmod(reference.array - loop.start, loop.period)
             loop.carried[place] = max(loop.carried.get(place, 0), -back)
-        moved, readers = {}, set()
+        moved: dict[int, tuple[int, int]] = {}
+        readers: set[int] = set()
         for place in range(loop.period):
             ids = range(loop.start + place, loop.end, loop.period)
             used = [turn for turn, id in enumerate(ids) if self._readers[id] and self._readers[id][-1] >= loop.end]

@@ -136,13 +136,15 @@ def _operand(assembly: Assembly, reads: list[tuple[Held, Start]], keep_bits: boo
     if not differentiate:
         return Held(exact)
     own = {key: s.twin for key, s in sources.items() if s.twin is not None and s.exact.dtype == lane == assembly.dtype}
-    refused = sum(refusal(s.twin) for key, s in sources.items() if s.twin is not None and key not in own)
-    if own:
-        twins = {key: own[key] if key in own else constant_twin(array) for key, array in retyped.items()}
-        twin = build(twins, np.zeros(1, twin_dtype(lane))).reshape(exact.shape)
-    else:
+    foreign = {key: s.twin for key, s in sources.items() if s.twin is not None and key not in own}
+    if not own:
         twin = constant_twin(exact)
-    return Held(exact, twin if isinstance(refused, int) else twin + refused.astype(twin.dtype))
+        return Held(exact, sum((refusal(other).astype(twin.dtype) for other in foreign.values()), twin))
+    # Beside lanes of the right type, those of another are most likely stale bytes in padding, which nothing keeps.
+    twins = {key: own[key] if key in own else constant_twin(array) for key, array in retyped.items()}
+    for key, other in foreign.items():
+        twins[key] += refusal(other, twins[key].shape).astype(twins[key].dtype)
+    return Held(exact, build(twins, np.zeros(1, twin_dtype(lane))).reshape(exact.shape))
 
 
 def _run_loop(
@@ -170,7 +172,7 @@ def _run_loop(
     def opened(id: int, sealed: Held) -> Held:
         return Held(unseal(sealed.exact, step_of(id).dtype), sealed.twin)
 
-    def turn(carry: list[Held], starts: list[jax.Array]) -> tuple[list[Held], list[Held]]:
+    def turn(carry: list[Held], starts: list[Any]) -> tuple[list[Held], list[Held]]:
         now = dict(zip(tables, starts))
         held = {id: opened(id, sealed) for id, sealed in zip(latest, carry)}
         for id, (step, reads) in enumerate(zip(steps, loop.references), loop.start):

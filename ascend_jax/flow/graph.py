@@ -69,6 +69,23 @@ def sources_of(value: Any) -> list[int]:
     return [value.background, *sources] if isinstance(value, Contents) else sources
 
 
+class Values(list[Value]):
+    """In dependency order. A value's id is its index."""
+
+    def __init__(self) -> None:
+        super().__init__([Constant(bytes([POISON] * 4))])  # `UNWRITTEN`
+        self._constants: dict[bytes, int] = {}
+
+    def add(self, value: Value) -> int:
+        self.append(value)
+        return len(self) - 1
+
+    def constant(self, data: bytes) -> int:
+        if data not in self._constants:
+            self._constants[data] = self.add(Constant(data))
+        return self._constants[data]
+
+
 @dataclass
 class _PendingStores:
     compute: Compute
@@ -76,35 +93,29 @@ class _PendingStores:
 
 
 class Graph:
-    """`values` is in dependency order, and a value's id is its index."""
+    """Takes in a program's instructions in an order that their flags allow."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.values: list[Value] = [Constant(bytes([POISON] * 4))]
+        self.values = Values()
         self.stores: list[Write] = []  # those at run-time offsets
-        self._constants: dict[bytes, int] = {}
-        self.views = Views(self._constant)
+        self.views = Views(self.values.constant)
         self._shared_work: dict[Any, View] = {}
         self._pending: dict[int, _PendingStores] = {}
         self._time = 0
         self._addresses = bytearray()
-        self._address_table = self.add(Constant(self._addresses))
-        constants = Memory(self.views, self.add(Constant(program.constants)))
+        self._address_table = self.values.add(Constant(self._addresses))
+        constants = Memory(self.views, self.values.add(Constant(program.constants)))
         self.shared: dict[int, Any] = {Buffer.CONSTANTS: constants}
-        dtypes = [np.dtype(np.int32), np.dtype(np.uint8), *(array.dtype.storage for array in program.arrays)]
+        dtypes: list[np.dtype] = [
+            np.dtype(np.int32),
+            np.dtype(np.uint8),
+            *(array.dtype.storage for array in program.arrays),
+        ]
         for (space, size), dtype in zip(program.shared_bytes.items(), dtypes):
-            background = UNWRITTEN if program.is_internal(space) else self.add(Input(space, dtype))
+            background = UNWRITTEN if program.is_internal(space) else self.values.add(Input(space, dtype))
             self.shared[space] = SharedMemory(self.views, background, size, dtype)
         self.memories = [[Memory(self.views) for _ in range(Buffer.CONSTANTS)] for _ in program.cores]
-
-    def add(self, value: Value) -> int:
-        self.values.append(value)
-        return len(self.values) - 1
-
-    def _constant(self, data: bytes) -> int:
-        if data not in self._constants:
-            self._constants[data] = self.add(Constant(data))
-        return self._constants[data]
 
     def _whole(self, value: int, nbytes: int, dtype: np.dtype) -> View:
         return self.views.dense(nbytes, dtype.itemsize), ((value, 0),)
@@ -115,20 +126,23 @@ class Graph:
         result = self._shared_work.get(key)
         if result is None:
             node = _new_tuple(Node, (compute, items, views))
-            result = self._shared_work[key] = self._whole(self.add(node), node.nbytes, compute.result.dtype)
+            result = self._shared_work[key] = self._whole(self.values.add(node), node.nbytes, compute.result.dtype)
         return result
 
     def run(self, core: int, start: int, stop: int) -> None:
         """Takes in the next instructions of one core."""
         instructions = self.program.cores[core].instructions
-        memories = self.memories[core] + list(self.shared.values())
+        own = self.memories[core] + list(self.shared.values())
         for index in range(start, stop):
             op, places, _ = instructions[index]
             if not op.assigns:
                 continue
             if op.indirect or self._pending:
                 self._settle(op, places)
-                memories[Buffer.CONSTANTS :] = self.shared.values()
+                own[Buffer.CONSTANTS :] = self.shared.values()
+            memories = own
+            if op.elsewhere:
+                places, memories = self._across_cores(core, op, places, own)
             temporaries: dict[int, list[Write]] = {}
             stores = []
             for assign in peeled(op):
@@ -161,6 +175,17 @@ class Graph:
                 else:
                     memories[space].write(write)
 
+    def _across_cores(
+        self, core: int, op: Op, places: tuple[Place, ...], own: list[Memory]
+    ) -> tuple[tuple[Place, ...], list[Memory]]:
+        """The places and memories of one instruction, with a further space for each operand in another core."""
+        moved, memories = list(places), list(own)
+        for operand in op.elsewhere:
+            space, address, region = places[operand]
+            moved[operand] = len(memories), address, region
+            memories.append(self.memories[self.program.home(core, op, operand)][space])
+        return tuple(moved), memories
+
     def _read_temporary(self, access: Access, writes: list[Write]) -> View:
         _, written, _, view, _ = writes[0]
         if len(writes) == 1 and access.keep is None:
@@ -180,7 +205,7 @@ class Graph:
 
     def _restart(self, space: int, value: Value) -> int:
         memory = self.shared[space]
-        self.shared[space] = SharedMemory(self.views, self.add(value), memory.size, memory.dtype)
+        self.shared[space] = SharedMemory(self.views, self.values.add(value), memory.size, memory.dtype)
         return self.shared[space].background
 
     def _flush(self, space: int) -> None:

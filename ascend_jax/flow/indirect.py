@@ -5,6 +5,7 @@ Offsets out of range are clamped here. The launch checks them, and raises before
 
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -45,12 +46,12 @@ def _look_up(array: jax.Array, index: jax.Array, address: jax.Array, access: Acc
     return move(lambda x, at: take_runs(x, at, length), array, indices=(starts,))
 
 
-def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: object) -> jax.Array:
+def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
     """Stores the runs one after another, each combined with what it finds."""
 
     def put(array: jax.Array, run: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         start, values = run
-        if callable(combine):
+        if combine:
             values = combine(lax.dynamic_slice(array, (start,), values.shape), values)
         return lax.dynamic_update_slice(array, values, (start,)), None
 
@@ -67,7 +68,7 @@ def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: obj
         numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
 
         def store_round(turn: jax.Array, array: jax.Array) -> jax.Array:
-            values = combine(take_runs(array, starts, length), data) if callable(combine) else data
+            values = combine(take_runs(array, starts, length), data) if combine else data
             return lax.scatter(array, jnp.where(rank == turn, starts, -1)[:, None], values, numbers, mode="drop")
 
         coincide_or_apart = ((gaps == 0) | (gaps >= length)).all()
@@ -104,11 +105,8 @@ def _store_smoothly(
     lanes = array.at[(starts[..., None] + jnp.arange(length)).ravel()]
     if combine is None:
         return lanes.set(data.ravel())
-    assert combine.maths.smooth
-    # An atomic is one of three, and what it makes of 1 and 2 tells which.
-    with jax.ensure_compile_time_eval():
-        witness = int(combine.maths.smooth(jnp.float32(1), jnp.float32(2), *combine.params))
-    return {3: lanes.add, 2: lanes.max, 1: lanes.min}[witness](data.ravel())
+    combined: dict[Any, Any] = {jnp.add: lanes.add, jnp.maximum: lanes.max, jnp.minimum: lanes.min}
+    return combined[combine.maths.smooth](data.ravel())
 
 
 # The first source is the whole array, shared by all items.

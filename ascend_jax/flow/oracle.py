@@ -116,7 +116,7 @@ class Oracle:
         if self._state:
             for space in ON_CHIP:
                 self._inputs[space] = self._state.buffer(space)
-                graph.memories[0][space].background = graph.add(Input(space, np.dtype(np.uint8)))
+                graph.memories[0][space].background = graph.values.add(Input(space, np.dtype(np.uint8)))
         return graph
 
     def value(self, core: Core, place: Place, dtype: DataType) -> Any:

@@ -127,7 +127,7 @@ class Views:
 
         Where the read leaves its array, `inside` is the array's range relative to `address`.
         """
-        key = [access, inside, background == UNWRITTEN]
+        key: list[Any] = [access, inside, background == UNWRITTEN]
         for write in writes:
             key += (write[1], write[2] - address, write[3][0])
         known = self._composed.get(frozen := tuple(key))
@@ -177,7 +177,7 @@ class Views:
     def _merge_slots(self, recipe: Recipe, sources: list[Source]) -> View:
         """One slot for each value, so that a tile is the same view however many loads it came in."""
         first: dict[int, int] = {}
-        relation = []
+        relation: list[int] = []
         for slot, (value, base) in enumerate(sources):
             leader = first.setdefault(value, slot)
             relation += (leader, base - sources[leader][1])

@@ -43,8 +43,8 @@ def multiply(a: jax.Array, b: jax.Array, init: jax.Array | None = None) -> jax.A
     return product if init is None else accumulate(product, init)
 
 
-def _spread_product(a: np.ndarray, b: np.ndarray, init: np.ndarray | bool = False) -> np.ndarray:
-    return a.any(-1)[..., :, None] | b.any(-2)[..., None, :] | init
+def _spread_product(a: np.ndarray, b: np.ndarray, init: np.ndarray | bool = False) -> Any:
+    return a.any(-1, keepdims=True) | b.any(-2, keepdims=True) | init
 
 
 # Sources [m, k], [k, n] and optionally the initial [m, n]; one item (`item_axes=0`).

@@ -57,7 +57,7 @@ def cell_value(cell: Any) -> Any:
 
 def fingerprint(value: Any, seen: dict[int, Any] | None = None, attributes: tuple[str, ...] = ()) -> Hashable:
     """Equal for values that trace alike. It follows containers, objects, and what the user's functions refer to."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _ATOMS or isinstance(value, Enum):
         return kind, value
     if isinstance(value, float | np.generic):
@@ -123,7 +123,7 @@ class _Identity:
 
 
 def _of_object(value: Any, inner: Callable[[Any], Hashable]) -> Hashable:
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, int | str):
         return kind, value
     if isinstance(value, jax.Array):

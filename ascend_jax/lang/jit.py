@@ -12,6 +12,7 @@ from types import MethodType
 from typing import Any, overload
 
 from ascend_jax.arch import current_chip
+from ascend_jax.collector import collector_paused
 from ascend_jax.isa.program import Program
 from ascend_jax.lang import host
 from ascend_jax.lang.arguments import Arguments, role_of
@@ -85,13 +86,16 @@ class Launch:
         """
         arguments, options = self._bind(args, kwargs)
         runners = self.kernel.runners
-        key = self.blocks, current_chip(), options, arguments.key, fingerprint(self.kernel.function)
-        variants = runners.get(key, [])
+        launch, surroundings = (self.blocks, current_chip(), options, arguments.key), fingerprint(self.kernel.function)
+        variants = runners.get((launch, surroundings), [])
         runner = next((runner for runner in variants if runner.valid_for(arguments)), None)
         if runner is None:
-            runner = Runner(self._trace(arguments, options), arguments, options)
-            runners[key] = [runner, *variants[: _MOST_VARIANTS - 1]]
-            if len(runners) > _MOST_CACHED:
+            with collector_paused():
+                runner = Runner(self._trace(arguments, options), arguments, options)
+            # A kernel that changes what it refers to, as by logging to a list, is not traced again for that.
+            for key in (surroundings, fingerprint(self.kernel.function)):
+                runners[launch, key] = [runner, *variants[: _MOST_VARIANTS - 1]]
+            while len(runners) > _MOST_CACHED:
                 runners.popitem(last=False)
         return runner(arguments)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections import namedtuple
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -14,7 +13,6 @@ import numpy as np
 from ascend_jax.arch import Buffer
 from ascend_jax.bits import from_storage, to_storage
 from ascend_jax.check import check
-from ascend_jax.collector import collector_paused
 from ascend_jax.engine import compile_program
 from ascend_jax.errors import KernelError, KernelWarning
 from ascend_jax.flow.order import order
@@ -40,14 +38,15 @@ def _hold_to_findings(program: Program, mode: str) -> None:
 
 class Runner:
     def __init__(self, trace: Trace, arguments: Arguments, options: Options) -> None:
-        with collector_paused():
-            _hold_to_findings(trace.program, options.check)
-            self._executable = compile_program(trace.program)
-        self._on_launch = options.observer(trace.program) if options.observer else None
+        program = self._program = trace.program
+        _hold_to_findings(program, options.check)
+        self._executable = compile_program(program)
+        self._on_launch = options.observer(program) if options.observer else None
         self._guard = trace.oracle.guard()
         # The instructions can be most of a process's memory, and have served.
-        self._program = replace(trace.program, cores=[], analyses={})
-        self._result = namedtuple("Arrays", list(arguments.addresses), rename=True)  # type: ignore[misc]
+        program.analyses.clear()
+        program.cores.clear()
+        self._result: Any = namedtuple("Arrays", list(arguments.addresses), rename=True)  # type: ignore[misc]
 
     def valid_for(self, arguments: Arguments) -> bool:
         return self._guard is None or self._guard.holds(arguments.arrays)

@@ -51,7 +51,9 @@ def fenced(x: Array) -> Array:
     """
 
     def through_loop(x: Array) -> Array:
-        never = lax.while_loop(lambda state: state[0], lambda state: (False, jnp.flip(state[1])), (opaque(0) > 0, x))
+        never = lax.while_loop(
+            lambda state: state[0], lambda state: (jnp.bool_(False), jnp.flip(state[1])), (opaque(0) > 0, x)
+        )
         return never[1]
 
     return lax.platform_dependent(x, cpu=through_loop, default=lambda x: x) if x.size >= _LEAST_FENCED else x

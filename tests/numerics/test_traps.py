@@ -7,6 +7,7 @@ import pytest
 from numerics.reference import BFLOAT, FLOATS, HALF, SINGLE, assert_same_bits, pairs, samples
 
 from ascend_jax import dtypes, numerics
+from ascend_jax.isa.contraction import multiply
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
