@@ -71,7 +71,7 @@ class Chunks:
         @jax.jit
         def one(items: dict[int, Any], shared: dict[int, Any]) -> Any:
             given = items | shared
-            return function(*structure.unflatten(given.get(at, leaf) for at, leaf in enumerate(leaves)))
+            return function(*jax.tree.unflatten(structure, [given.get(at, leaf) for at, leaf in enumerate(leaves)]))
 
         self.result = jax.eval_shape(one, self._items, self._shared)  # of one input
         if count:

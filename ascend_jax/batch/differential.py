@@ -58,7 +58,7 @@ def differential_test(
         """Arrays are copied, since a reference or a launch may write to them."""
         given = dict(zip(drawn, values))
         whole = (given.get(at, leaf) for at, leaf in enumerate(leaves))
-        return structure.unflatten(x.copy()[()] if isinstance(x, np.ndarray) else x for x in whole)
+        return jax.tree.unflatten(structure, [x.copy()[()] if isinstance(x, np.ndarray) else x for x in whole])
 
     one = filled([jax.ShapeDtypeStruct(x.shape, x.dtype.newbyteorder("=")) for x in draw(0)])
     chunks = Chunks(function, one, trials, None, memory, mesh)
