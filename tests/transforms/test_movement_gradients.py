@@ -4,7 +4,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from transforms.user_kernels import LANES, Ub, assert_close, assert_same_gradients, fence, gm, normal, pulled_back
+from transforms.user_kernels import (
+    LANES,
+    Ub,
+    assert_close,
+    assert_same_gradients,
+    fence,
+    gm,
+    normal,
+    pulled_back,
+    quick_jit,
+)
 
 import ascend_jax as asc
 
@@ -78,6 +88,33 @@ def test_a_reinterpretation_off_the_gradients_path_is_harmless():
     x = normal(0, LANES)
     assert_same_gradients(lambda x: launch_halving(x).doubled, lambda x: 2 * x, x)
     assert_close(jax.grad(lambda s: (s * launch_halving(x).halved).sum())(1.0), x.sum() / 2)
+
+
+@asc.jit
+def over_stale_floats(floats: asc.GlobalAddress, halves: asc.GlobalAddress, out: asc.GlobalAddress):
+    """Squares 16 halves, and the bytes of the floats that lay there before."""
+    ub = Ub()
+    reused = ub.load(floats).reinterpret_cast(asc.half)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(reused, gm(halves), 16)
+    fence("MTE2_V")
+    widened = ub.cast(reused, asc.float32)
+    asc.mul(widened, widened, widened, count=LANES)
+    ub.store(out, widened)
+
+
+@pytest.mark.parametrize("batched", [lambda f: f, lambda f: lambda *xs: jax.vmap(f)(*(x[None] for x in xs))])
+def test_stale_bytes_of_another_type_are_refused_only_where_a_gradient_reaches_them(batched):
+    def total(floats, halves, kept):
+        return jnp.where(jnp.arange(LANES) < kept, over_stale_floats[1](floats, halves, 0 * floats).out, 0).sum()
+
+    gradient = quick_jit(batched(jax.grad(total, (0, 1))))
+    floats, halves = jnp.ones(LANES), normal(1, 16, dtype=np.float16)
+    in_floats, in_halves = gradient(floats, halves, jnp.array(16))
+    assert not in_floats.any()
+    np.testing.assert_array_equal(in_halves.ravel(), 2 * halves)
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="reinterpretation"):
+        jax.block_until_ready(gradient(floats, halves, jnp.array(32)))
 
 
 @asc.jit
