@@ -1,6 +1,6 @@
 """Measures the checker: its cost beside tracing, and its verdicts beside an independent oracle.
 
-python benchmarks/check.py [speed] [mutants] [generated]
+python benchmarks/check.py [first] [speed] [mutants] [generated]
 """
 
 import argparse
@@ -9,6 +9,8 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+
+import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 sys.path.remove(str(Path(__file__).resolve().parent))  # this file would hide tests/check
@@ -29,32 +31,56 @@ def running_sum(x: asc.GlobalAddress, n: int):
         values.set_value(i, values.get_value(i - 1) + values.get_value(i))
 
 
+@asc.jit
+def columns(y: asc.GlobalAddress, n: int):
+    """Every element that it stores is a byte range of its own."""
+    out, ones = asc.GlobalTensor(), asc.LocalTensor(asc.float32, asc.TPosition.VECOUT, 0, 8 * n)
+    out.set_global_buffer(y)
+    asc.duplicate(ones, 1.0, 8 * n)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    for i in range(n):
+        asc.data_copy_pad(out[i:], ones, asc.DataCopyExtParams(n, 4, 0, 4 * n - 4))
+
+
 def _seconds(work):
+    gc.collect()  # or the previous case's garbage is charged to this one
     start = time.process_time()
     result = work()
     return result, time.process_time() - start
+
+
+def _trace_and_check(trace):
+    program, tracing = _seconds(trace)
+    findings, checking = _seconds(lambda: asc.check(program))
+    assert not findings, findings
+    return len(program), tracing, checking
 
 
 def speed(options):
     kernels = asc.kernels
     cases = {
         **{f"matmul {n}^3": lambda n=n: kernels.matmul.trace(half(n, n), half(n, n)) for n in (1024, 2048, 4096)},
+        "matmul 1000^3": lambda: kernels.matmul.trace(half(1000, 1000), half(1000, 1000)),
         "attention 8 x 4096 x 128": lambda: kernels.attention.trace(*[half(1, 8, 4096, 128)] * 3),
         "conv2d 8 x 64 x 56 x 56": lambda: kernels.conv2d.trace(half(8, 64, 56, 56), half(64, 64, 3, 3), padding=1),
         "softmax 16384 x 1024": lambda: kernels.softmax.trace(single(16384, 1024)),
         "add 2^24, tiles of 1024": lambda: kernels.add.trace(half(1 << 24), half(1 << 24), tile=1024),
         "scalar loop, 48 x 1024": lambda: running_sum[48].trace(single(48 * 1024), 1024),
+        "1024 x 1024 stored by columns": lambda: columns[1].trace(single(1024, 1024), 1024),
     }
     print("| Kernel | Instructions | Trace, ms | Check, ms | Check, µs an instruction |")
     print("|---|---:|---:|---:|---:|")
-    gc.disable()  # as in a launch
     for name, trace in cases.items():
-        program, tracing = _seconds(trace)
-        findings, checking = _seconds(lambda program=program: asc.check(program))
-        assert not findings, findings
-        times = f"{tracing * 1e3:.0f} | {checking * 1e3:.0f} | {checking / len(program) * 1e6:.1f}"
-        print(f"| {name} | {len(program):,} | {times} |")
-    gc.enable()
+        count, tracing, checking = map(min, zip(*(_trace_and_check(trace) for _ in range(3))))
+        print(f"| {name} | {count:,} | {tracing * 1e3:.0f} | {checking * 1e3:.0f} | {checking / count * 1e6:.1f} |")
+
+
+def first_call(options):
+    """It comes first, so that nothing is cached."""
+    a = np.ones((1024, 1024), np.float16)
+    start = time.perf_counter()
+    asc.kernels.matmul(a, a).block_until_ready()
+    print(f"first call of the 1024^3 matmul, traced, checked and compiled: {time.perf_counter() - start:.2f} s")
 
 
 def mutation(options):
@@ -90,7 +116,7 @@ def _tally(counts):
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "mutants": mutation, "generated": generated}
+    parts = {"first": first_call, "speed": speed, "mutants": mutation, "generated": generated}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--kernels", nargs="*", choices=mutants.CALLS, help="the ready kernels to mutate")

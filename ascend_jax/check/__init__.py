@@ -11,12 +11,14 @@ from ascend_jax.check.races import races
 from ascend_jax.check.state import modes_left_on
 from ascend_jax.check.uninitialised import uninitialised
 from ascend_jax.check.unit_flags import unit_flags
+from ascend_jax.collector import collector_paused
 from ascend_jax.errors import Finding, Severity
 from ascend_jax.isa.program import Program
 
 __all__ = ["check"]
 
 
+@collector_paused()
 def check(program: Program) -> list[Finding]:
     """Everything that is wrong with a traced kernel: errors, then warnings, then hints.
 

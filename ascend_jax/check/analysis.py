@@ -44,7 +44,7 @@ class Analysis:
 
     @cached_property
     def uses(self) -> Uses:
-        return Uses(self.table, self.sequence)
+        return Uses(self.table, self.sequence, self.program)
 
     @property
     def vector_is_serial(self) -> bool:

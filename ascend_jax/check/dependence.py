@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch import Pipe
 from ascend_jax.check.groups import Groups, Pieces
 from ascend_jax.check.table import Pairs, Table
 from ascend_jax.check.uses import Use, Uses
@@ -34,5 +34,5 @@ def conflicts(uses: Uses, serial: Collection[Pipe] = ()) -> Pairs:
     core = uses.table.core[uses.instruction]
     same_core = core[earlier] == core[later]
     by_line = (uses.kind[earlier] == Use.LINE) | (uses.kind[later] == Use.LINE)
-    real = np.where(by_line, ~same_core, same_core | (uses.space[later] >= Buffer.GM))
+    real = np.where(by_line, ~same_core, uses.home[earlier] == uses.home[later])
     return earlier[real], later[real]

@@ -13,8 +13,10 @@ _ADDRESS_BITS = 32
 
 
 def reads_unwritten(analysis: Analysis) -> bool:
-    """Bytes outside a GM array count as unwritten."""
+    """Bytes outside a GM array count as unwritten, and so does all of the library's workspace."""
     table, program = analysis.table, analysis.program
+    if any(op.elsewhere for op in table.ops):
+        return True  # one core's instructions alone cannot tell
     by_op = [[*((access, False) for access in op.reads), *((access, True) for access in op.writes)] for op in table.ops]
     entries = [entry for some in by_op for entry in some]
     sequence = analysis.sequence[np.argsort(table.core[analysis.sequence], kind="stable")]
@@ -25,7 +27,9 @@ def reads_unwritten(analysis: Analysis) -> bool:
     space, address = table.space[place], table.address[place]
 
     at = np.flatnonzero(space >= Buffer.GM)
-    sizes = np.array([array.nbytes for array in program.arrays], np.int64)[space[at] - Buffer.GM]
+    sizes = np.array([0 if array.internal else array.nbytes for array in program.arrays], np.int64)[
+        space[at] - Buffer.GM
+    ]
     if ((address[at] + low[entry[at]] < 0) | (address[at] + high[entry[at]] > sizes)).any():
         return True
 
@@ -37,8 +41,8 @@ def reads_unwritten(analysis: Analysis) -> bool:
     at = np.flatnonzero((space <= Buffer.SCALARS) & ~scalar)
     keys = (entry[at] << _ADDRESS_BITS) + address[at]
     streams = {part.tobytes(): part for part in np.split(keys, np.flatnonzero(np.diff(core[at])) + 1)}
-    sizes = (*program.chip.buffer_bytes, _COMPARE_REGISTER_BYTES)
-    return any(_reads_first(stream, entries, sizes) for stream in streams.values())
+    buffers = (*program.chip.buffer_bytes, _COMPARE_REGISTER_BYTES)
+    return any(_reads_first(stream, entries, buffers) for stream in streams.values())
 
 
 def _reads_first(keys: np.ndarray, entries: list[tuple[Access, bool]], sizes: tuple[int, ...]) -> bool:

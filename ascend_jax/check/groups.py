@@ -84,8 +84,9 @@ class Groups:
         # share groups too; reads and atomics need no order among themselves, so each core has its own.
         owner = np.where(in_gm & ((kind == Use.READ) | (kind == Use.ATOMIC)), core, 0)
         local = np.flatnonzero(~in_gm)
-        local = local[np.argsort(core[local], kind="stable")]
-        time[local] = np.cumsum(np.diff(instruction[local], prepend=-1) != 0)
+        home = uses.home[pieces.row]
+        local = local[np.argsort(home[local], kind="stable")]
+        time[local] = np.cumsum(np.diff(instruction[local], prepend=-1) != 0) + home[local]
 
         label = (style * len(pieces.shapes) + pieces.shape) * len(table.base) + owner
         members = np.concatenate([local, np.flatnonzero(in_gm)])
@@ -104,7 +105,7 @@ class Groups:
 
         That is (the group of each outer range, its first inner range, how many, the group of each inner range).
         """
-        clashes = [pair for pair in product(np.unique(style).tolist(), repeat=2) if _clash(*pair, serial)]
+        clashes = [(a, b) for a, b in product(np.unique(style).tolist(), repeat=2) if _clash(a, b, serial)]
         ranges = {}
         for one in {one for one, _ in clashes}:
             groups = np.flatnonzero(style == one)

@@ -90,10 +90,14 @@ class Provenance:
             self._wanted[key] = np.zeros(size, bool)
         return self._wanted[key]
 
+    def _operand_memory(self, position: Position, operand: int, space: int) -> np.ndarray:
+        core, index = position
+        return self._memory(self.program.home(core, self.program.cores[core].instructions[index].op, operand), space)
+
     def _claim(self, position: Position, instruction: Instruction, dst: Access) -> np.ndarray | None:
         """The wanted bytes that a write provides, which are then wanted no longer."""
         op, (space, address, _) = instruction.op, instruction.places[dst.operand.index]
-        memory = self._memory(position[0], space)
+        memory = self._operand_memory(position, dst.operand.index, space)
         if op.indirect and op.indirect.operand == dst.operand.index and position != self._last:
             return np.ones(dst.size * dst.dtype.itemsize, bool) if memory.any() else None
         if not memory[max(address + dst.bounds[0], 0) : address + dst.bounds[1]].any():
@@ -126,23 +130,26 @@ class Provenance:
             reads.append(Read(position, len(places) - 1, Buffer.SCALARS, places[-1][1] + np.arange(4)))
         for read in reads:
             if read.space != Buffer.CONSTANTS:
-                memory = self._memory(position[0], read.space)
+                memory = self._operand_memory(position, read.operand, read.space)
                 memory[read.addresses[(read.addresses >= 0) & (read.addresses < len(memory))]] = True
                 self._reads.append(read)
         return bool(reads)
 
+    def _is_input(self, space: int) -> bool:
+        return space >= Buffer.GM and not self.program.is_internal(space)
+
     def inputs(self) -> dict[int, np.ndarray]:
         """For each GM array that has any, the bytes that the caller supplied."""
-        arrays = {space: np.flatnonzero(wanted) for (_, space), wanted in self._wanted.items() if space >= Buffer.GM}
+        arrays = {space: np.flatnonzero(wanted) for (_, space), wanted in self._wanted.items() if self._is_input(space)}
         return {space: addresses for space, addresses in sorted(arrays.items()) if len(addresses)}
 
     def first_unwritten(self) -> Read | None:
         """The earliest read of bytes that nothing wrote, or that lie outside a GM array."""
         for read in reversed(self._reads):
-            memory = self._memory(read.position[0], read.space)
+            memory = self._operand_memory(read.position, read.operand, read.space)
             bad = (read.addresses < 0) | (read.addresses >= len(memory))
-            if read.space < Buffer.GM:
-                bad = memory[read.addresses]
+            if not self._is_input(read.space):
+                bad[~bad] = memory[read.addresses[~bad]]
             if bad.any():
                 return read._replace(addresses=read.addresses[bad])
         return None

@@ -81,13 +81,15 @@ def _race(analysis: Analysis, first: int, second: int, count: int) -> Finding:
     where = f"{byte_ranges(shared_bytes(uses.runs(first), uses.runs(second)))} of {tensor}"
     clash = f"{other} {_VERBS[kinds[1]]} {where}, which {one} {_VERBS[kinds[0]]}, and nothing orders the two"
     if not same_core:
-        return finding(analysis, "race", f"{clash}. {_cross_core_mend(kinds)}", (earlier, later), count)
+        return finding(
+            analysis, "race", f"{clash}. {_cross_core_mend(kinds, uses.space[first])}", (earlier, later), count
+        )
     notes, more = _near_misses(analysis, earlier, later)
     message = f"on {analysis.core(later)}, {clash}. {notes}Mend: {_mend(analysis, earlier, later)}"
     return finding(analysis, "race", message, (earlier, later, *more), count)
 
 
-def _cross_core_mend(kinds: np.ndarray) -> str:
+def _cross_core_mend(kinds: np.ndarray, space: int) -> str:
     if Use.LINE in kinds:
         return (
             f"A scalar store owns its whole {CACHE_LINE}-byte cache line. "
@@ -96,7 +98,8 @@ def _cross_core_mend(kinds: np.ndarray) -> str:
     order = "order the cores with cross_core_set_flag and cross_core_wait_flag, or sync_all"
     if Use.READ in kinds:
         return f"Mend: {order}"
-    return f"Mend: give each core its own bytes, make both stores atomic, or {order}"
+    atomic = " make both stores atomic," if space >= Buffer.GM else ""
+    return f"Mend: give each core its own bytes,{atomic} or {order}"
 
 
 def _mend(analysis: Analysis, earlier: int, later: int) -> str:

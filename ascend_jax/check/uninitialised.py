@@ -33,7 +33,7 @@ def _origin(analysis: Analysis, read: Read) -> str:
             return f"It is padding that {who} left unspecified. Mend: {padding}, or give the copy a padding value"
         return f"It comes from a register that {who} reads before anything sets it. Mend: set it first"
     where = f"{who} reads {byte_ranges(runs)} of {tensor_name(analysis, reader, read.operand)}"
-    if read.space >= Buffer.GM:
+    if read.space >= Buffer.GM and not analysis.program.is_internal(read.space):
         size = analysis.program.shared_bytes[read.space]
         return f"{where}, which has {size} bytes. Mend: store only the lanes that come from inside the array"
     partial = read.space == Buffer.UB and runs[0][0] % _BLOCK

@@ -10,6 +10,7 @@ import numpy as np
 from ascend_jax.arch import Buffer, Pipe
 from ascend_jax.check.table import Table, spans
 from ascend_jax.isa.op import Op
+from ascend_jax.isa.program import Program
 from ascend_jax.layout.access import Access
 
 CACHE_LINE = 64
@@ -49,7 +50,7 @@ class Uses:
     A row covers `shapes[shape]` from `start`, an address in one range that holds all spaces far apart.
     """
 
-    def __init__(self, table: Table, sequence: np.ndarray) -> None:
+    def __init__(self, table: Table, sequence: np.ndarray, program: Program | None = None) -> None:
         self.table = table
         by_op = [list(_uses_of(op)) for op in table.ops]
         self._entries = [entry for entries in by_op for entry in entries]
@@ -68,6 +69,12 @@ class Uses:
         self.address[(self.kind == Use.LINE) & ~self.indirect] &= -CACHE_LINE
         self.start = (self._frames() << _SPACE_BITS) + self.address
         self.shapes, self.shape = self._distinct_shapes()
+        # The core whose buffer each row is in; -1 for GM.
+        self.home = np.where(self.space >= Buffer.GM, -1, table.core[self.instruction])
+        if program and any(op.elsewhere for op in table.ops):
+            for row in np.flatnonzero(table.column(lambda op: bool(op.elsewhere))[self.instruction]).tolist():
+                op = table.instructions[self.instruction[row]].op
+                self.home[row] = program.home(self.home[row], op, self.operand[row])
 
     def __len__(self) -> int:
         return len(self.time)

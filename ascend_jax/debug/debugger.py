@@ -79,17 +79,29 @@ class Debugger:
             if op.indirect and operand == op.indirect.operand:
                 scalars, at = memory(-1)
                 address += int(scalars[at : at + 4].view(np.int32)[0]) * op.indirect.scale
-            return np.asarray(self.state.buffer(space) if space <= Buffer.SCALARS else self._shared[space]), address
+            state = self.state_of(self.program.home(self.position[0], op, operand))
+            return np.asarray(state.buffer(space) if space <= Buffer.SCALARS else self._shared[space]), address
 
         return [lanes(*memory(access.operand.index), access) for access in op.reads]
 
     def step(self, count: int = 1) -> Debugger:
         """Runs the next `count` instructions, or as many as are left."""
         for core, index in self._order[self._done : self._done + max(count, 0)]:
-            instruction = self.program.cores[core].instructions[index]
-            self._states[core], self._shared = self.state_of(core).step(instruction, self._shared)
+            self._run(core, self.program.cores[core].instructions[index])
             self._done += 1
         return self
+
+    def _run(self, core: int, instruction: Instruction) -> None:
+        """Another core's buffer is lent to the instruction as one more shared space."""
+        op, places, shared, lent = instruction.op, list(instruction.places), dict(self._shared), {}
+        for extra, operand in enumerate(op.elsewhere, max(shared) + 1):
+            (space, address, region), home = places[operand], self.program.home(core, op, operand)
+            places[operand], shared[extra] = (extra, address, region), self.state_of(home).buffer(space)
+            lent[extra] = home, space
+        self._states[core], after = self.state_of(core).step(instruction._replace(places=tuple(places)), shared)
+        for extra, (home, space) in lent.items():
+            self._states[home] = self._states[home].updated({space: after[extra]})
+        self._shared = {space: after[space] for space in self._shared}
 
     def finish(self) -> Debugger:
         """Runs to the end, or to where the program deadlocks."""
