@@ -43,6 +43,8 @@ class Maths:
     spread: Callable[..., np.ndarray] | None = None
     # `(*params) -> bool`: whether a NaN in a source makes NaN of every float result that the lane has a part in.
     keeps_nan: Callable[..., bool] = lambda *params: False
+    # Whether it is arithmetic that rounds, which in float32 is cheaper when `numerics.speculating`.
+    rounds: bool = False
 
 
 def always(*params: Any) -> bool:
@@ -158,6 +160,8 @@ class Op:
     indirect: Indirect | None = None
     atomic: bool = False
     warning: str = ""  # legal, but likely a mistake
+    # By operand index, the vector core whose UB a cube core's instruction means, where it is not the first.
+    sub_blocks: Mapping[int, int] = field(default_factory=dict)
 
     @cached_property
     def _sources(self) -> tuple[Access, ...]:
@@ -184,6 +188,15 @@ class Op:
         if self.pipe == Pipe.V or Buffer.UB in buffers:
             return Unit.VECTOR
         return Unit.CUBE if any(buffer < Buffer.SCALARS for buffer in buffers) else None
+
+    @cached_property
+    def elsewhere(self) -> dict[int, int]:
+        """The operands in a buffer of the block's other kind of core, each with that core's sub-block index."""
+        return {
+            operand.index: self.sub_blocks.get(operand.index, 0)
+            for operand in (access.operand for access in self._sources + self.writes)
+            if operand.buffer < Buffer.SCALARS and (operand.buffer == Buffer.UB) == (self.unit == Unit.CUBE)
+        }
 
     @cached_property
     def limits(self) -> tuple[tuple[int, int, int, int], ...]:

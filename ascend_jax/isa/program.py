@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,6 +124,17 @@ class Program:
         """The size of each space that all cores can write."""
         sizes = [4 * len(self.offset_ranges), self.log[-1].end if self.log else 0, *(a.nbytes for a in self.arrays)]
         return dict(enumerate(sizes, Buffer.OFFSETS))
+
+    @cached_property
+    def _core_indices(self) -> dict[tuple[int, int, int], int]:
+        return {(core.unit, core.block, core.sub_block): index for index, core in enumerate(self.cores)}
+
+    def home(self, core: int, op: Op, operand: int) -> int:
+        """The core whose buffer holds an operand of an instruction on `core`. The bare machine has every buffer."""
+        if operand not in op.elsewhere:
+            return core
+        own = self.cores[core]
+        return self._core_indices.get((1 - own.unit, own.block, op.elsewhere[operand]), core)
 
     def is_internal(self, space: int) -> bool:
         return space >= Buffer.GM and self.arrays[space - Buffer.GM].internal

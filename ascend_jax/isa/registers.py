@@ -17,7 +17,8 @@ class Registers(NamedTuple):
     deq_scale: Any = None
     # Movement
     atomic: tuple[str, DataType] | None = None  # "add", "max" or "min"
-    pad_value: Any = None  # bits, or a number that has no type yet
+    store_atomic: tuple[int, int] = (0, 0)  # only ever read back
+    pad_value: Any = None  # bits, a run-time value, or a number that has no type yet
     loop_modes: Any = None  # the 950's loops around copies, by direction
     # img2col: register words, for sets A and B
     fmatrix: tuple[int, int] = (0, 0)
@@ -29,5 +30,5 @@ class Registers(NamedTuple):
     hf32: bool = False
     hf32_toward_zero: bool = False
     fixpipe_nz2nd: tuple[int, int, int] = (1, 0, 0)
-    fixpipe_quant: int = 0
+    fixpipe_quant: Any = 0
     fixpipe_table: int | None = None

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 
 from ascend_jax.arch import Buffer, Unit, target
 from ascend_jax.bits import from_bytes
-from ascend_jax.errors import KernelError
+from ascend_jax.errors import Finding, KernelError, Location
 from ascend_jax.flow.oracle import Oracle
 from ascend_jax.isa.program import POISON, Core, Program
+from ascend_jax.isa.vector.overlap import illegal_overlap
 from ascend_jax.lang import host
 from ascend_jax.lang.after_run import after_run
 from ascend_jax.lang.options import Options
@@ -37,6 +38,11 @@ def execute(fn: Callable[..., Any], state: CoreState, *arrays: Any) -> tuple[Cor
         trace.run(lambda trace: fn(*map(trace.address, range(len(values)))), core, None)
     if errors := [finding for finding in trace.finish().findings if finding.severity == "error"]:
         raise KernelError(errors)
+    for op, places, site in core.instructions:
+        if "overlap" in op.facts and (problem := illegal_overlap(op, places)):
+            raise KernelError(
+                [Finding("race", "error", f"{problem}. Mend: write to a separate tensor", (Location.of(site),))]
+            )
 
     kept = state.scalars.size
     state = replace(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ascend_jax.isa.cube.mmad import require_unit_flag
 from ascend_jax.isa.cube.quantise import NARROW, PER_COLUMN, QUANTISE, QuantModes, require_conversion
 from ascend_jax.isa.movement.addressing import BLOCK, ROWS, ceil_div, grid, nz, per_block, round_up, steps, strips
 from ascend_jax.isa.movement.blocks import burst_facts
-from ascend_jax.isa.movement.rules import U12, U16, U32, require_chip, require_fields, require_path
+from ascend_jax.isa.movement.rules import U12, U16, U32, require_chip, require_fields, require_multiple, require_path
 from ascend_jax.isa.op import Assign, Op
 from ascend_jax.layout.access import Access, Operand
 
@@ -53,6 +54,7 @@ class Route(NamedTuple):
     saturate: bool = False
     name: str = "fixpipe"  # as data_copy, an NZ `dst_stride` counts blocks on both chips
     src_row_stride: int = 1  # for COLUMN_MAJOR
+    src_start: int = 0  # elements to skip in L0C
 
 
 def _require_fields(arch: str, dst: Operand, params: FixpipeParamsV220, layout: CO2Layout) -> None:
@@ -98,7 +100,7 @@ def _build(
     m, n, count = params.m_size, params.n_size, 1 if route.layout == CO2Layout.NZ else params.nd_num
     if not (m and n and count):
         return None
-    matrices = steps(count, params.src_nd_stride * (ROWS * ROWS if arch == "a2" else ROWS))
+    matrices = steps(count, params.src_nd_stride * (ROWS * ROWS if arch == "a2" else ROWS), route.src_start)
     read = grid(src, matrices, *nz(steps(m, route.src_row_stride), np.arange(n), params.src_stride, ROWS))
     written, bursts = _destination(arch, dst, params, route)
     settings = dst.dtype, bool(params.relu_en), route.saturate and dst.dtype.is_float() and dst.dtype.bitwidth < 32
@@ -119,10 +121,32 @@ def fixpipe(arch: str, dst: Operand, src: Operand, params: FixpipeParamsV220, ro
     return _build(arch, dst, src, None, params, route)
 
 
+def fixpipe_halves(
+    arch: str, dst: Operand, src: Operand, second: Operand, params: FixpipeParamsV220, route: Route, by_rows: bool
+) -> Op | None:
+    """The first half of the rows or columns goes to `dst`, and the rest to `second`, in the other vector core."""
+    if params.quant_pre != QuantModes.NoQuant or params.relu_en or route.layout == CO2Layout.COLUMN_MAJOR:
+        raise fault("unsupported", "with dual_dst_ctl, fixpipe has no quantisation, relu or COLUMN_MAJOR layout")
+    side = "m_size" if by_rows else "n_size"
+    require_multiple(side, getattr(params, side), 2 if by_rows else 2 * ROWS, "for dual_dst_ctl")
+    size = getattr(params, side) // 2
+    half = params._replace(**{side: size})
+    first = fixpipe(arch, dst, src, half, route)
+    last = fixpipe(arch, second, src, half, route._replace(src_start=size * (ROWS if by_rows else params.src_stride)))
+    if not (first and last):
+        return None
+    return replace(
+        first,
+        assigns=[*first.assigns, *last.assigns],
+        facts={**first.facts, **{fact: 2 * first.facts[fact] for fact in (side[0], "bursts")}},
+        sub_blocks={second.index: 1},
+    )
+
+
 def fixpipe_scaled(
     arch: str, dst: Operand, src: Operand, words: Operand, params: FixpipeParamsV220, route: Route
 ) -> Op | None:
     """`words` holds the quantisation word, or one for each column."""
-    if words.dtype is not uint64 or words.buffer not in (Buffer.L1, Buffer.FIXPIPE, Buffer.CONSTANTS):
+    if words.dtype is not uint64 or words.buffer not in (Buffer.L1, Buffer.FIXPIPE, Buffer.CONSTANTS, Buffer.SCALARS):
         raise fault("unsupported", f"per-column scales are uint64 in L1, not {words.dtype} in {words.buffer.name}")
     return _build(arch, dst, src, words, params, route)

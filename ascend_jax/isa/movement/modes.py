@@ -112,3 +112,14 @@ def under_modes(build: Builder, atomic: tuple[str, DataType] | None, loop_modes:
         return atomically(op, *atomic) if op and atomic else op
 
     return build_under_modes
+
+
+@lru_cache(maxsize=1 << 6)
+def into_second_ub(build: Builder) -> Builder:
+    """The builder of `build`'s instruction with its destination in the block's second vector core."""
+
+    def build_into_second_ub(*arguments: Any) -> Op | None:
+        op = build(*arguments)
+        return op and replace(op, sub_blocks={0: 1})
+
+    return build_into_second_ub

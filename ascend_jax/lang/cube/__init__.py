@@ -32,20 +32,28 @@ from ascend_jax.lang.cube.absent import (
     AippParams,
     AippSingleLineParams,
     AippSwapParams,
-    AtomicDtype,
-    AtomicOp,
     LoadData2DMxParams,
     LoadData3DParamsV1,
     LoadImageToLocalParams,
-    get_store_atomic_config,
+    atomic_add,
+    atomic_cas,
+    atomic_exch,
+    atomic_max,
+    atomic_min,
     load_data_with_sparse,
     load_image_to_local,
     mmad_mx,
     mmad_with_sparse,
     set_aipp_functions,
-    set_store_atomic_config,
 )
-from ascend_jax.lang.cube.copies import data_copy, data_copy_pad, init_const_value, nd_dma_dci, set_pad_value
+from ascend_jax.lang.cube.copies import (
+    data_copy,
+    data_copy_l1_to_ub,
+    data_copy_pad,
+    init_const_value,
+    nd_dma_dci,
+    set_pad_value,
+)
 from ascend_jax.lang.cube.enhanced import BlockMode, DataCopyEnhancedParams, DeqScale, pad_t
 from ascend_jax.lang.cube.fixpipe import (
     CFG_COLUMN_MAJOR,
@@ -83,10 +91,13 @@ from ascend_jax.lang.cube.mmad import (
     set_mm_layout_transform,
 )
 from ascend_jax.lang.cube.modes import (
+    AtomicDtype,
+    AtomicOp,
     AtomicOpType,
     copy_ub2ub,
     cp_gm2ub,
     cp_ub2gm,
+    get_store_atomic_config,
     reset_loop_mode_para,
     set_atomic_add,
     set_atomic_max,
@@ -95,6 +106,7 @@ from ascend_jax.lang.cube.modes import (
     set_atomic_op_type,
     set_atomic_type,
     set_loop_mode_para,
+    set_store_atomic_config,
 )
 from ascend_jax.lang.cube.tiles import (
     ConvTile,
@@ -166,10 +178,16 @@ __all__ = [
     "SetFmatrixMode",
     "SliceInfo",
     "Tile",
+    "atomic_add",
+    "atomic_cas",
+    "atomic_exch",
+    "atomic_max",
+    "atomic_min",
     "copy_ub2ub",
     "cp_gm2ub",
     "cp_ub2gm",
     "data_copy",
+    "data_copy_l1_to_ub",
     "data_copy_pad",
     "fixpipe",
     "get_store_atomic_config",

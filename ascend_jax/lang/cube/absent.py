@@ -24,39 +24,34 @@ class AippInputFormat(IntEnum):
     YUV400_U8 = 9
 
 
-class AtomicDtype(IntEnum):
-    ATOMIC_NONE = 0
-    ATOMIC_F32 = 1
-    ATOMIC_F16 = 2
-    ATOMIC_S16 = 3
-    ATOMIC_S32 = 4
-    ATOMIC_S8 = 5
-    ATOMIC_BF16 = 6
-
-
-class AtomicOp(IntEnum):
-    ATOMIC_SUM = 0
-
-
-_STORES = "atomic scalar stores are not emulated; use set_atomic_add with a copy"
+_STORES = "the 950's scalar atomics are not emulated; use set_atomic_add with a copy"
 _AIPP = "image pre-processing (AIPP) is not emulated"
 _SPARSE = "sparse weights are not emulated"
 _MX = "the 950's microscaling (MX) formats are not emulated"
 
-AippChannelPaddingParams = _absent("AippChannelPaddingParams", _AIPP)
-AippColorSpaceConvParams = _absent("AippColorSpaceConvParams", _AIPP)
-AippDataTypeConvParams = _absent("AippDataTypeConvParams", _AIPP)
-AippPaddingParams = _absent("AippPaddingParams", _AIPP)
-AippParams = _absent("AippParams", _AIPP)
-AippSingleLineParams = _absent("AippSingleLineParams", _AIPP)
-AippSwapParams = _absent("AippSwapParams", _AIPP)
+
+class AippParams:
+    """Settings that only `load_image_to_local` reads, so a kernel that never calls it may make them."""
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        pass
+
+
+def set_aipp_functions(*arguments: Any, **named: Any) -> None:
+    """Changes nothing but what `load_image_to_local` would do."""
+
+
+AippChannelPaddingParams = AippColorSpaceConvParams = AippDataTypeConvParams = AippParams
+AippPaddingParams = AippSingleLineParams = AippSwapParams = AippParams
 LoadImageToLocalParams = _absent("LoadImageToLocalParams", _AIPP)
 load_image_to_local = _absent("load_image_to_local", _AIPP)
-set_aipp_functions = _absent("set_aipp_functions", _AIPP)
 load_data_with_sparse = _absent("load_data_with_sparse", _SPARSE)
 mmad_with_sparse = _absent("mmad_with_sparse", _SPARSE)
-get_store_atomic_config = _absent("get_store_atomic_config", _STORES)
-set_store_atomic_config = _absent("set_store_atomic_config", _STORES)
+atomic_add = _absent("atomic_add", _STORES)
+atomic_cas = _absent("atomic_cas", _STORES)
+atomic_exch = _absent("atomic_exch", _STORES)
+atomic_max = _absent("atomic_max", _STORES)
+atomic_min = _absent("atomic_min", _STORES)
 LoadData2DMxParams = _absent("LoadData2DMxParams", _MX)
 mmad_mx = _absent("mmad_mx", _MX)
 LoadData3DParamsV1 = _absent("LoadData3DParamsV1", "neither A2 nor the 950 has it; use LoadData3DParamsV2")

@@ -17,9 +17,20 @@ from ascend_jax.isa.movement.rules import require_chip
 from ascend_jax.isa.movement.slices import NdDmaConfig, NdDmaLoopInfo, NdDmaParams, SliceInfo
 from ascend_jax.lang.cube.enhanced import DataCopyEnhancedParams
 from ascend_jax.lang.cube.fixpipe import DataCopyCO12DstParams, copy_from_l0c
-from ascend_jax.lang.cube.operands import Untyped, bits_of, dtype_of, transfer, undefined, word, wrong_params
+from ascend_jax.lang.cube.operands import (
+    Untyped,
+    dtype_of,
+    hold,
+    hold_word,
+    transfer,
+    transfer_to,
+    undefined,
+    word,
+    wrong_params,
+)
+from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import issue, recorder
-from ascend_jax.lang.scalar import as_operand
+from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 
 _COPIES: dict[type, Builder] = {
@@ -81,6 +92,16 @@ def _copy_slices(dst: Tensor, src: Tensor, dst_slices: Any, src_slices: Any, ran
     transfer(slices.copy_slices, (dst, src), *lists)
 
 
+def data_copy_l1_to_ub(dst: LocalTensor, src: LocalTensor, count: Any, sub_block_id: int = 0) -> None:
+    """On the 950's cube core: copies a count of elements, or `DataCopyParams`, into one vector core's UB."""
+    if [isinstance(tensor, LocalTensor) and tensor.type.buffer.name for tensor in (dst, src)] != ["UB", "L1"]:
+        raise fault("unsupported", f"data_copy_l1_to_ub goes from L1 to UB, not from {src!r} to {dst!r}")
+    if type(count) is DataCopyParams:
+        transfer_to(sub_block_id, blocks.copy_bursts, (dst, src), count)
+    else:
+        transfer_to(sub_block_id, blocks.copy_count, (dst, src), operator.index(count))
+
+
 def nd_dma_dci() -> None:
     """Flushes the cache of the 950's N-dimensional DMA. Here that DMA always reads GM itself."""
     require_chip("nd_dma_dci", recorder().arch, "a5")
@@ -107,19 +128,20 @@ def data_copy_pad(
     current = recorder()
     is_pad, left, right, value = pad_params[-4:]
     if is_pad:
-        as_bits = type(pad_params) is DataCopyPadParams and hasattr(value, "__index__")
-        current.set_registers(pad_value=operator.index(value) if as_bits else bits_of(value, dtype_of(dst)))
+        integer = value.dtype.is_int() if type(value) is Scalar else hasattr(value, "__index__")
+        as_bits = integer and type(pad_params) is DataCopyPadParams
+        current.set_registers(pad_value=hold_word(value) if as_bits else hold(value, dtype_of(dst)))
     held = current.registers.pad_value
     if held is None or not (left or right or current.arch == "a5"):
         pad = undefined(current)
     else:
-        pad = word(current, _pad_bits(held, dtype_of(dst)))
+        pad = word(current, _pad_bits(held, dtype_of(dst)), dtype_of(dst))
     transfer(padded.copy_pad_in, (dst, src, pad), data_copy_params, left, right, mode)
 
 
-def _pad_bits(held: Any, dtype: DataType) -> int:
-    bits = bits_of(held.number(), dtype) if isinstance(held, Untyped) else held
-    if bits and dtype.bitwidth == 64:
+def _pad_bits(held: Any, dtype: DataType) -> int | Held:
+    bits = hold(held.number(), dtype) if isinstance(held, Untyped) else held
+    if dtype.bitwidth == 64 and (bits.scalar() if isinstance(bits, Held) else bits):
         raise fault("range", f"data_copy_pad pads {dtype} with 0 only")
     return bits
 

@@ -13,7 +13,9 @@ from ascend_jax.isa.cube import fixpipe as unit
 from ascend_jax.isa.cube.fixpipe import CO2Layout, FixpipeParamsV220, Route
 from ascend_jax.isa.cube.quantise import PER_COLUMN, SCALED, QuantModes
 from ascend_jax.isa.movement.rules import require_chip
-from ascend_jax.lang.cube.operands import transfer, whole_buffer, word, wrong_params
+from ascend_jax.isa.op import require_range
+from ascend_jax.lang.cube.operands import hold_word, transfer, transfer_to, whole_buffer, word, wrong_params
+from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import Addressed, recorder
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 
@@ -84,24 +86,33 @@ class DataCopyCO12DstParams(NamedTuple):
 _route = cache(Route)
 
 
-def _issue(dst: Tensor, src: Tensor, table: Addressed | None, params: FixpipeParamsV220, route: Route) -> None:
+def _issue(
+    dst: Tensor, src: Tensor, table: Addressed | None, params: FixpipeParamsV220, route: Route, sub_block_id: int = 0
+) -> None:
     if params.quant_pre not in SCALED:
-        transfer(unit.fixpipe, (dst, src), params, route)
+        transfer_to(sub_block_id, unit.fixpipe, (dst, src), params, route)
         return
-    words = table if params.quant_pre in PER_COLUMN else word(recorder(), operator.index(params.deq_scalar))
+    scale = params.deq_scalar
+    held = scale if isinstance(scale, Held) else hold_word(scale)
+    words = table if params.quant_pre in PER_COLUMN else word(recorder(), held)
     if words is None:
         raise fault("state", f"{QuantModes(params.quant_pre).name} needs a table with a word for each column")
-    transfer(unit.fixpipe_scaled, (dst, src, words), params._replace(deq_scalar=0), route)
+    transfer_to(sub_block_id, unit.fixpipe_scaled, (dst, src, words), params._replace(deq_scalar=0), route)
 
 
-def _from_3510(params: FixpipeParamsArch3510, route: Route) -> tuple[FixpipeParamsV220, Route]:
+def _issue_3510(dst: Tensor, src: Tensor, table: Addressed | None, params: FixpipeParamsArch3510, route: Route) -> None:
     require_chip("FixpipeParamsArch3510", recorder().arch, "a5")
-    if params.dual_dst_ctl or params.sub_block_id:
-        raise fault("unsupported", "fixpipe with dual_dst_ctl or sub_block_id writes to a second vector core's UB")
     if isinstance(params.params, Nz2DnParams):
         route = route._replace(src_row_stride=params.params.src_nz_c0_stride)
     flags = params.relu_en, params.unit_flag, params.is_channel_split
-    return FixpipeParamsV220(*params[:6], *params.params[:3], *flags), route
+    plain = FixpipeParamsV220(*params[:6], *params.params[:3], *flags)
+    if not (isinstance(dst, LocalTensor) and dst.type.buffer == Buffer.UB):  # other paths ignore both fields
+        _issue(dst, src, table, plain, route)
+    elif params.dual_dst_ctl:
+        require_range("dual_dst_ctl", params.dual_dst_ctl, 0, 2)
+        transfer(unit.fixpipe_halves, (dst, src, dst), plain, route, params.dual_dst_ctl == 1, sub_block=1)
+    else:
+        _issue(dst, src, table, plain, route, params.sub_block_id)
 
 
 def fixpipe(
@@ -119,10 +130,11 @@ def fixpipe(
         raise wrong_params("after its parameters, fixpipe", extra or config, FixpipeConfig)
     route = _route(config.layout, recorder().registers.saturate)
     if type(params) is FixpipeParamsArch3510:
-        params, route = _from_3510(params, route)
-    elif type(params) is not FixpipeParamsV220:
+        _issue_3510(dst, src, cbuf_workspace, params, route)
+    elif type(params) is FixpipeParamsV220:
+        _issue(dst, src, cbuf_workspace, params, route)
+    else:
         raise wrong_params("fixpipe", params, FixpipeParamsV220, FixpipeParamsArch3510)
-    _issue(dst, src, cbuf_workspace, params, route)
 
 
 def copy_from_l0c(dst: Tensor, src: Tensor, params: DataCopyCO12DstParams) -> None:
@@ -156,7 +168,7 @@ def set_fixpipe_nz2nd_flag(nd_num: int, src_nd_stride: int, dst_nd_stride: int) 
 
 def set_fix_pipe_pre_quant_flag(config: int) -> None:
     """Sets the quantisation word of data_copy out of L0C."""
-    recorder().set_registers(fixpipe_quant=operator.index(config))
+    recorder().set_registers(fixpipe_quant=hold_word(config))
 
 
 def set_fix_pipe_config(*tensors: Any, is_unit_flag: bool = False) -> None:

@@ -14,7 +14,8 @@ from ascend_jax.isa.cube.words import FIELDS, Fmatrix, L3dRpt, from_word, pad_bi
 from ascend_jax.isa.movement.addressing import BLOCK
 from ascend_jax.isa.movement.rules import require_chip, require_multiple
 from ascend_jax.isa.op import require_range
-from ascend_jax.lang.cube.operands import Untyped, bits_of, dtype_of, whole_buffer, word, wrong_params
+from ascend_jax.lang.cube.operands import Untyped, bits_of, dtype_of, hold, whole_buffer, word, wrong_params
+from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
 from ascend_jax.lang.tensor import LocalTensor
 
@@ -65,8 +66,9 @@ def fmatrix_word(height: int, width: int, pad_list: Sequence[int]) -> int:
     return checked_word(Fmatrix, width, height, *pad_list)
 
 
-def padding_word(value: Any, dtype: DataType) -> int:
-    return pad_bits(bits_of(value, dtype), dtype.bitwidth)
+def padding_word(value: Any, dtype: DataType) -> int | Held:
+    bits = hold(value, dtype)
+    return bits if isinstance(bits, Held) else pad_bits(bits, dtype.bitwidth)
 
 
 def issue_3d(current: Recorder, dst: LocalTensor, src: LocalTensor, load: Load3D, which: int, name: str) -> None:
@@ -75,7 +77,7 @@ def issue_3d(current: Recorder, dst: LocalTensor, src: LocalTensor, load: Load3D
     padding = registers.padding[_set_of(current, "padding", which)]
     if isinstance(padding, Untyped):
         padding = library_padding(current, padding.number(), dtype_of(src))
-    if padding >> 32:
+    if not isinstance(padding, Held) and padding >> 32:
         raise fault("unsupported", "PADDING is in its per-channel mode, which is not emulated")
     words = registers.fmatrix[which], registers.l3d_rpt[_set_of(current, "l3d_rpt", which)]
     image: Addressed
@@ -84,12 +86,13 @@ def issue_3d(current: Recorder, dst: LocalTensor, src: LocalTensor, load: Load3D
         l1 = whole_buffer(current, TPosition.A1, dtype_of(src))
         if src.type is l1.type and src.place[1] % BLOCK == 0:  # otherwise the plain load says what is wrong
             ring, image = (src.place[1], registers.boundary), l1
-    issue(load_3d, (dst, image, word(current, padding)), load, *words, ring, name)
+    issue(load_3d, (dst, image, word(current, padding, dtype_of(src))), load, *words, ring, name)
 
 
-def library_padding(current: Recorder, value: Any, dtype: DataType) -> int:
+def library_padding(current: Recorder, value: Any, dtype: DataType) -> int | Held:
     """The 950's library keeps only 16 bits of a pad value."""
-    return padding_word(value, dtype) % 2 ** (16 if current.arch == "a5" else 32)
+    cut = current.arch == "a5" and dtype.bitwidth == 32
+    return bits_of(value, dtype) % 2**16 if cut else padding_word(value, dtype)
 
 
 def set_fmatrix(l1_h: int, l1_w: int, pad_list: Sequence[int], fmatrix_mode: FmatrixMode) -> None:

@@ -19,21 +19,6 @@ from ascend_jax.layout.moving import as_jax, move
 MAX_ELEMENTS = 2**31 - 1
 
 
-@jax.custom_jvp
-def _take(pixels: jax.Array, pad_value: jax.Array, pixel: jax.Array, inside: jax.Array) -> jax.Array:
-    return take_pixels(pixels[None, None], pad_value, pixel, inside)
-
-
-@_take.defjvp
-def _take_tangents(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """Narrow floats move as their bits, which have no gradient, so their tangents move as float32."""
-    result = _take(*primals)
-    if not jnp.issubdtype(result.dtype, jnp.floating):
-        return result, np.zeros(result.shape, jax.dtypes.float0)  # type: ignore[return-value]
-    pixels, pad_value = (tangent.astype(jnp.float32) for tangent in tangents[:2])
-    return result, take_pixels(pixels[None, None], pad_value, *primals[2:]).astype(result.dtype)
-
-
 def _cut(
     pixels: jax.Array,
     pad_value: jax.Array,
@@ -54,7 +39,8 @@ def _cut(
     poison = np.full((1, pixels.shape[1] * pixels.dtype.itemsize), POISON, np.uint8).view(pixels.dtype)
     # Poison is one more pixel, after the last: `take_pixels` clips an index to it.
     with_poison = move(lambda *parts: jnp.concatenate(parts), pixels, jnp.asarray(poison))
-    return _take(with_poison, pad_value, jnp.where(exists, pixel, len(pixels)), inside | ~exists)
+    taken = take_pixels(with_poison[None, None], pad_value, jnp.where(exists, pixel, len(pixels)), inside | ~exists)
+    return taken.reshape(len(row), -1)
 
 
 @partial(jax.jit, static_argnums=(4, 5, 6))

@@ -10,8 +10,10 @@ from ascend_jax.isa.movement.addressing import BLOCK
 from ascend_jax.isa.movement.modes import ATOMIC_DTYPES, DataCopyMVType, LoopModeParams
 from ascend_jax.isa.movement.padded import DataCopyExtParams, DataCopyPadExtParams
 from ascend_jax.isa.movement.rules import require_chip, require_fields
+from ascend_jax.isa.op import require_range
 from ascend_jax.lang.cube.copies import data_copy, data_copy_pad
 from ascend_jax.lang.cube.operands import dtype_of, wrong_params
+from ascend_jax.lang.integers import RuntimeInt
 from ascend_jax.lang.recorder import recorder
 from ascend_jax.lang.tensor import LocalTensor
 
@@ -22,6 +24,20 @@ class AtomicOpType(IntEnum):
     MUL = 1
     MAX = 2
     MIN = 3
+
+
+class AtomicDtype(IntEnum):
+    ATOMIC_NONE = 0
+    ATOMIC_F32 = 1
+    ATOMIC_F16 = 2
+    ATOMIC_S16 = 3
+    ATOMIC_S32 = 4
+    ATOMIC_S8 = 5
+    ATOMIC_BF16 = 6
+
+
+class AtomicOp(IntEnum):
+    ATOMIC_SUM = 0
 
 
 def _set_atomic(name: str | None, dtype: Any) -> None:
@@ -63,6 +79,19 @@ def set_atomic_op_type(op: int | AtomicOpType, dtype: DataType = float32) -> Non
         _set_atomic(AtomicOpType(code).name.lower(), dtype)
     elif code != AtomicOpType.MUL:
         set_atomic_none()
+
+
+def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> None:
+    """Sets the register of the scalar unit's atomic store. Neither `set_value` nor any copy is that instruction."""
+    require_range("atomic_type", atomic_type, 0, max(AtomicDtype))
+    require_range("atomic_op", atomic_op, 0, max(AtomicOp))
+    recorder().set_registers(store_atomic=(int(atomic_type), int(atomic_op)))
+
+
+def get_store_atomic_config() -> tuple[int, int]:
+    """The type and the operation that `set_store_atomic_config` set."""
+    atomic_type, atomic_op = recorder().registers.store_atomic
+    return RuntimeInt(atomic_type), RuntimeInt(atomic_op)
 
 
 def _for_bytes(dst: Any, src: Any, size: int) -> tuple[Any, Any]:

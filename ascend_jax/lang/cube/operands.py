@@ -1,6 +1,7 @@
 """What the copy and cube functions share: their way to the recorder, and operands that no argument names."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -10,33 +11,57 @@ import numpy as np
 from ascend_jax.arch import Buffer, TPosition
 from ascend_jax.dtypes import DataType, hifloat8, uint64
 from ascend_jax.errors import KernelError, fault
-from ascend_jax.isa.movement.modes import Builder, under_modes
+from ascend_jax.isa.movement.modes import Builder, into_second_ub, under_modes
+from ascend_jax.isa.op import require_range
+from ascend_jax.lang.fence import library_fence
+from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
 from ascend_jax.lang.scalar import Scalar
+from ascend_jax.lang.sync import HardEvent
 from ascend_jax.lang.tensor import LocalTensor
 
 _CUBE_SIDE = Buffer.L1, Buffer.L0C
 
 
-def transfer(build: Builder, tensors: Sequence[Addressed], *fields: Any) -> None:
-    """Issues a copy from the second tensor to the first, under the atomic and loop registers."""
+def transfer(build: Builder, tensors: Sequence[Addressed], *fields: Any, sub_block: int = 0) -> None:
+    """Issues a copy from the second tensor to the first, under the atomic and loop registers.
+
+    `sub_block` is the last vector core whose UB it writes, if a cube core issues it.
+    """
     current = recorder()
     registers = current.registers
     if registers.atomic or registers.loop_modes:
         build = under_modes(build, registers.atomic, registers.loop_modes)
+    try:
+        dst, src = tensors[0].type.buffer, tensors[1].type.buffer
+    except AttributeError:
+        return issue(build, tensors, *fields)  # which says what is wrong
+    outward = dst in _CUBE_SIDE and src is Buffer.UB
+    if outward and current.arch == "a2":  # there it is software, which first waits for the vector pipe
+        library_fence("data_copy", HardEvent.V_MTE3)
     issue(build, tensors, *fields)
-    dst, src = tensors[0].type.buffer, tensors[1].type.buffer
-    if (dst in _CUBE_SIDE and src is Buffer.UB) or (src in _CUBE_SIDE and dst is Buffer.UB):
-        _require_one_core(current, dst, src)
+    if outward or (src in _CUBE_SIDE and dst is Buffer.UB):
+        _require_partner(current, dst, src, sub_block)
 
 
-def _require_one_core(current: Recorder, dst: Buffer, src: Buffer) -> None:
-    if current.unit is not None:
-        raise fault(
-            "unsupported",
-            f"a copy from {src.name} to {dst.name} goes from one core to another, which only asc.execute emulates; "
-            "pass the data through GM",
-        )
+def transfer_to(sub_block_id: Any, build: Builder, tensors: Sequence[Addressed], *fields: Any) -> None:
+    """`transfer` from a cube core, where `sub_block_id` picks the vector core if the destination is UB."""
+    sub_block = operator.index(sub_block_id)
+    require_range("sub_block_id", sub_block, 0, 1)
+    transfer(into_second_ub(build) if sub_block else build, tensors, *fields, sub_block=sub_block)
+
+
+def _require_partner(current: Recorder, dst: Buffer, src: Buffer, sub_block: int) -> None:
+    copy, trace = f"this copy from {src.name} to {dst.name}", current.trace
+    if current.unit is None:
+        if sub_block:
+            raise fault("unsupported", f"{copy} needs a second vector core, and asc.execute has one UB: launch it")
+        return
+    trace.needs_both_units()
+    trace.guessed = False  # even a core that does nothing holds one end of the copy
+    if not trace.mixed or sub_block >= trace.vectors_per_block:
+        partners = "two vector cores" if sub_block else "a vector core"
+        raise fault("unsupported", f"{copy} needs a cube core with {partners}, not a {trace.kernel_type.name} launch")
 
 
 def dtype_of(tensor: Any) -> DataType:
@@ -71,18 +96,34 @@ def bits_of(value: Any, dtype: DataType) -> int:
 class Untyped(NamedTuple):
     """A number in a register. Ascend C gives it the type of the tensors that it is for, which is not known yet."""
 
-    digits: str  # unlike the number, this tells -0.0 from 0.0 and equals itself when it is NaN
+    value: str | Held  # unlike a number, its digits tell -0.0 from 0.0 and equal themselves when it is NaN
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        return cls(float(value).hex())
+        return cls(Held(value) if type(value) is Scalar else float(value).hex())
 
-    def number(self) -> float:
-        return float.fromhex(self.digits)
+    def number(self) -> float | Scalar:
+        return self.value.scalar() if isinstance(self.value, Held) else float.fromhex(self.value)
 
 
-def word(current: Recorder, bits: int) -> Addressed:
-    """An immediate of 64 bits. An instruction that wants a narrower element reads the low end."""
+def hold(value: Any, dtype: DataType) -> int | Held:
+    """What a register keeps of one element: its bits or, if the kernel has read it, the value as data."""
+    return Held(value.cast(dtype)) if type(value) is Scalar and dtype.bitwidth in (8, 16, 32) else bits_of(value, dtype)
+
+
+def hold_word(bits: Any) -> int | Held:
+    if type(bits) is Scalar and bits.dtype.is_int():
+        return Held(bits.cast(uint64))
+    return operator.index(bits)
+
+
+def word(current: Recorder, bits: int | Held, dtype: DataType = uint64) -> Addressed:
+    """A register's contents as an operand, whose low end an instruction reads as one element of `dtype`."""
+    if isinstance(bits, Held):
+        scalar = bits.scalar()
+        if scalar.dtype.bitwidth >= dtype.bitwidth:
+            return scalar
+        bits = bits_of(scalar, scalar.dtype)
     return current.constant_bytes((bits % 2**64).to_bytes(8, "little"), uint64)
 
 

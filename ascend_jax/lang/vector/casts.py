@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ascend_jax.arch import Pipe
 from ascend_jax.dtypes import float16, int32, uint64
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import Action
 from ascend_jax.isa.vector import casts, quantise
-from ascend_jax.lang.pipe import TPipe
+from ascend_jax.lang.fence import library_fence
+from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
-from ascend_jax.lang.sync import HardEvent, flag
+from ascend_jax.lang.sync import HardEvent
 from ascend_jax.lang.tensor import LocalTensor
 from ascend_jax.lang.vector.mask import Mask, call_form, counted
 from ascend_jax.lang.vector.operands import DeqScale, deq_scale, dtype_of
@@ -105,7 +104,7 @@ def set_deq_scale(
     if vdeq and vdeq_info:
         setting = DeqScale(_PER_LANE, _store_words(vdeq.reinterpret_cast(uint64), vdeq_info))
     elif offset is None:
-        setting = DeqScale("scale", scale if isinstance(scale, Scalar) else float(scale))
+        setting = DeqScale("scale", Held(scale) if isinstance(scale, Scalar) else float(scale))
     else:
         setting = DeqScale(_FOR_ALL, quantise.deq_word(float(scale), int(offset), sign_mode))
     recorder().set_registers(deq_scale=setting)
@@ -116,7 +115,5 @@ def _store_words(table: LocalTensor, info: VdeqInfo) -> LocalTensor:
         raise fault("range", f"a VdeqInfo holds {_TABLE_WORDS} scales, offsets and sign modes")
     words = np.array([quantise.deq_word(float(s), int(o), signed) for s, o, signed in zip(*info)], "<u8")
     issue(quantise.store_words, (table, recorder().constant_bytes(words.tobytes(), uint64)), _TABLE_WORDS)
-    event_id = recorder().state[TPipe].fetch_event_id(HardEvent.S_V) if TPipe in recorder().state else 0
-    for action in (Action.SET, Action.WAIT):
-        flag("set_deq_scale", action, (Pipe.S, Pipe.V), event_id)
+    library_fence("set_deq_scale", HardEvent.S_V)
     return table

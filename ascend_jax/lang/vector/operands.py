@@ -8,6 +8,7 @@ from ascend_jax.dtypes import DataType, float16, float32, hifloat8, int4, uint8
 from ascend_jax.errors import fault
 from ascend_jax.isa.program import Region
 from ascend_jax.isa.vector import fills
+from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import Addressed, Recorder, Slot, issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, LocalTensorBuffer, Tensor
@@ -83,4 +84,5 @@ def deq_scale(current: Recorder, name: str, form: str = "scale") -> Any:
     setting = current.registers.deq_scale or (DeqScale("scale", 1.0) if current.arch == "a5" else None)
     if setting is None or setting.form != form:
         raise fault("state", f"{name} needs set_deq_scale({form}) first")
-    return as_operand(setting.value, float16) if form == "scale" else setting.value
+    value = setting.value.scalar() if isinstance(setting.value, Held) else setting.value
+    return as_operand(value, float16) if form == "scale" else value
