@@ -4,17 +4,44 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import ascend_jax as asc
 from ascend_jax.adv.library import scratch
 from ascend_jax.errors import fault
+from ascend_jax.isa.op import Assign, Maths, Op
+from ascend_jax.isa.vector import casts
 from ascend_jax.kernels.matrices import Matrix, convert
 from ascend_jax.kernels.tiling import REPEAT_BYTES, round_down, round_up, spans
+from ascend_jax.lang.recorder import issue, recorder
+from ascend_jax.lang.vector.casts import mode_name
+from ascend_jax.lang.vector.mask import counted
+from ascend_jax.layout.access import Operand
 
 REGISTERS = 14  # the most values that any formula holds at once
 _REGISTER_BYTES = 4  # for each element
 _LANES = REPEAT_BYTES // _REGISTER_BYTES
+
+
+@cache
+def _flat(maths: Maths) -> Maths:
+    return replace(maths, selectors=(0,))
+
+
+def _step(arch: str, dst: Operand, src: Operand, *fields: Any) -> Op | None:
+    """A cast to whole numbers with the slope of a staircase, 0. That of `asc.cast` is 1, which suits quantisation."""
+    op = casts.cast(arch, dst, src, *fields)
+    assert op
+    (assign,) = op.assigns
+    assert assign.compute
+    maths, params = _flat(assign.compute.maths), assign.compute.params
+    return replace(op, assigns=[Assign(assign.dst, *assign.srcs, maths=maths, params=params)])
+
+
+def _round(dst: asc.LocalTensor, src: asc.LocalTensor, mode: asc.RoundMode, count: int) -> None:
+    issue(_step, (dst, src), mode_name(mode), counted(recorder(), count), None, False)
 
 
 def _arithmetic(on_tensors: Callable[..., None], on_scalar: Callable[..., None]) -> Callable[[Lanes, Any], Lanes]:
@@ -52,7 +79,7 @@ class Lanes:
         return value if isinstance(value, Lanes) else self.apply(asc.duplicate, value)
 
     def rounded(self, mode: asc.RoundMode) -> Lanes:
-        return self.apply(asc.cast, self, mode)
+        return self.apply(_round, self, mode)
 
     @property
     def matrix(self) -> Matrix:

@@ -23,7 +23,8 @@ from ascend_jax.lang.vector.mask import leave_mask
 from ascend_jax.lang.vector.operands import dtype_of
 
 NAME = "asc.adv"
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 _VECTOR_BARRIER = sync.barrier("a2", NAME, Pipe.V)
 
 

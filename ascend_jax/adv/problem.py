@@ -96,11 +96,10 @@ class Problem:
     def operands(self, a: MatmulType, b: MatmulType) -> tuple[Stored, Stored]:
         if self.a is None or self.b is None:
             raise fault("state", "call set_tensor_a and set_tensor_b first")
-        left, right = self.size("m", "k_a"), self.size("k_b", "n")
-        return tuple(  # type: ignore[return-value]
-            Stored(data, kind, *(shape[::-1] if transposed else shape), transposed)
-            for (data, transposed), kind, shape in ((self.a, a, left), (self.b, b, right))
-        )
+        m, k_a, k_b, n = self.size("m", "k_a", "k_b", "n")
+        left = Stored(self.a[0], a, k_a, m, True) if self.a[1] else Stored(self.a[0], a, m, k_a)
+        right = Stored(self.b[0], b, n, k_b, True) if self.b[1] else Stored(self.b[0], b, k_b, n)
+        return left, right
 
     def result(self, data: Any, kind: MatmulType) -> Stored:
         m, n = self.size("m", "n")

@@ -32,7 +32,7 @@ def _matrix(tensor: Tensor, height: int, width: int, pitch: int) -> Matrix:
 def _in_parts(
     whole: Matrix, copies: int, temp_buffer: Tensor | None
 ) -> Iterator[tuple[int, int, list[Matrix], Tensor]]:
-    """As many rows at a time as fit: the first and how many, float32 matrices of that size, and the rest of the room."""
+    """As many rows at a time as fit: the first, how many, spare float32 matrices of them, and the other room."""
     pitch = padded(whole.cols, asc.float32)
 
     def nbytes(height: int) -> int:

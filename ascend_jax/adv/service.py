@@ -39,7 +39,7 @@ class _Request(NamedTuple):
 class _Server:
     def __init__(self, cube: Recorder, pipe: TPipe) -> None:
         self._cube, self._worker, self._site = cube, Worker(pipe), user_site()
-        self.requests: dict[int, list[_Request]] = {}  # by sub-block
+        self.clients: dict[int, Remote] = {}  # by sub-block
         self._served = [0, 0]
         self._last = 0
 
@@ -54,16 +54,24 @@ class _Server:
 
     def _next(self, closing: bool) -> int | None:
         """Whose turn it is. A tile in L0C is finished first, and work before a barrier goes ahead of work after it."""
-        waiting = [sub for sub, requests in self.requests.items() if self._served[sub] < len(requests)]
-        if self._worker.owner is not None and (self._last in waiting or not closing):
-            return self._last if self._last in waiting else None
-        turn = {sub: (self.requests[sub][self._served[sub]].barriers, sub == self._last) for sub in waiting}
-        return min(turn, key=turn.__getitem__, default=None)
+        heads = {
+            sub: client.requests[self._served[sub] : self._served[sub] + 1] for sub, client in self.clients.items()
+        }
+        turns = {sub: (head[0].barriers, sub == self._last) for sub, head in heads.items() if head}
+        if self._worker.owner is not None and (self._last in turns or not closing):
+            return self._last if self._last in turns else None
+        sub = min(turns, key=turns.__getitem__, default=None)
+        return sub if sub is None or closing or self._all_past(turns[sub][0]) else None
+
+    def _all_past(self, barriers: int) -> bool:
+        """Whether all the requests from before so many barriers are known."""
+        past = [client for client in self.clients.values() if client.finished or client.barriers() >= barriers]
+        return not barriers or len(past) == self._cube.trace.vectors_per_block
 
     def serve(self, closing: bool = False) -> bool:
         before = sum(self._served)
         while (sub := self._next(closing)) is not None:
-            request = self.requests[sub][self._served[sub]]
+            request = self.clients[sub].requests[self._served[sub]]
             self._served[sub] += 1
             self._last = sub
             with self._on_cube(request.site):
@@ -76,7 +84,7 @@ class _Server:
     def close(self) -> None:
         self.serve(closing=True)
         with self._on_cube(self._site):
-            if not self.requests:
+            if not self.clients:
                 raise fault(
                     "deadlock",
                     "the cube core waits here for requests, but its vector cores never call register_matmul. "
@@ -110,19 +118,27 @@ class Remote:
     """A vector core. Its requests and their replies are flags in GM, as the vendor's messages are."""
 
     def __init__(self, server: _Server) -> None:
-        self._core = core = recorder().core
-        self._requests = server.requests[core.sub_block] = []
+        core = recorder().core
+        self._instructions = core.instructions
+        self.requests: list[_Request] = []
+        self.finished = False
+        server.clients[core.sub_block] = self
+        recorder().on_exit.append(lambda: setattr(self, "finished", True))
         self._words = _FIRST_WORD + ((2 * core.block + core.sub_block) << 16)
         self._barriers = self._seen = 0
 
+    def barriers(self) -> int:
+        """How many times this core has waited for others, the cube's replies aside."""
+        for op, _, _ in self._instructions[self._seen :]:
+            self._barriers += bool(op.sync and op.sync.action == Action.CROSS_WAIT and op.name != NAME)
+        self._seen = len(self._instructions)
+        return self._barriers
+
     def submit(self, work: Work, after: Pipe = Pipe.MTE3, channel: int | None = None) -> None:
         """The work starts once `after` has finished all before it. With a `channel`, the cube core replies on it."""
-        for op, _, _ in self._core.instructions[self._seen :]:
-            self._barriers += bool(op.sync and op.sync.action == Action.CROSS_WAIT and op.name != NAME)
-        self._seen = len(self._core.instructions)
         _polled(Action.CROSS_SET, self._words + after, after)
         reply = None if channel is None else self._reply(channel)
-        self._requests.append(_Request(work, user_site(), self._barriers, self._words + after, reply))
+        self.requests.append(_Request(work, user_site(), self.barriers(), self._words + after, reply))
 
     def wait(self, channel: int) -> None:
         _polled(Action.CROSS_WAIT, self._reply(channel))

@@ -18,7 +18,9 @@ from ascend_jax.adv.tilings import TCubeTiling
 from ascend_jax.errors import fault, user_site
 from ascend_jax.kernels.cube import CUBE_TYPES, accumulator_of
 
-P, R, S = ParamSpec("P"), TypeVar("R"), TypeVar("S", bound="Settings")
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S", bound="Settings")
 
 
 def registered(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], R]:

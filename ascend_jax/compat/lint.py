@@ -6,6 +6,7 @@ import ast
 import builtins
 from collections.abc import Iterable
 from enum import Enum
+from itertools import repeat
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -17,7 +18,7 @@ from ascend_jax.lang.fingerprint import cell_value
 from ascend_jax.lang.options import Options
 from ascend_jax.lang.rewrite import assigned_names, definition, descendants
 
-_SYNTAX = {
+_SYNTAX: dict[Any, str] = {
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), "a comprehension"),
     **dict.fromkeys((ast.FunctionDef, ast.Lambda, ast.ClassDef), "a nested definition"),
     **dict.fromkeys((ast.Import, ast.ImportFrom), "an import"),
@@ -143,9 +144,15 @@ class _Function:
         elif isinstance(node, ast.Assign) and len(node.targets) > 1:
             self._refuse(node, "chained assignment")
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value:
-            known = self._known(node if isinstance(node, ast.AugAssign) else node.value)
-            names = assigned_names(node)
-            self._names |= dict.fromkeys(names, known if len(names) == 1 or known == Known.EARLY else Known.UNSURE)
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            self._assign(target, node if isinstance(node, ast.AugAssign) else node.value)
+
+    def _assign(self, target: ast.expr, value: ast.AST) -> None:
+        if isinstance(target, ast.Name):
+            self._names[target.id] = self._known(value)
+        elif isinstance(target, ast.Tuple):
+            for part, source in zip(target.elts, value.elts if isinstance(value, ast.Tuple) else repeat(value)):
+                self._assign(part, source)
 
     def _control(self, node: ast.For | ast.While | ast.If | ast.With, nested: bool) -> None:
         if isinstance(node, ast.With):
@@ -184,7 +191,7 @@ class _Function:
         if unrolled and Known.AT_RUN_TIME in map(self._known, call.args):
             self._refuse(node, "asc.static_range with a run-time bound")
         if not unrolled and len(call.args) == 3 and ast.unparse(call.args[2]).startswith("-"):
-            self._refuse(node, "a run-time loop that counts down")
+            self.note(node, "pyasc has no run-time loop that counts down")
         self._names[node.target.id] = Known.UNSURE if unrolled else Known.AT_RUN_TIME
         return not unrolled
 

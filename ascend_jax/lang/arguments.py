@@ -63,7 +63,7 @@ class Arguments:
         self.names.append(name)
         return len(self.arrays) - 1
 
-    def _struct(self, name: str, struct: Struct) -> Hashable:
+    def _struct(self, name: str, struct: Struct) -> tuple[Any, ...]:
         self.structs[name] = struct
         fixed = []
         for path, dtype, value in struct.leaves(name):
@@ -73,7 +73,7 @@ class Arguments:
                 fixed.append(repr(value) if dtype.is_float() else value)
         return type(struct), *fixed
 
-    def _other(self, name: str, value: Any) -> Hashable:
+    def _other(self, name: str, value: Any) -> Any:
         if isinstance(value, Struct):
             return self._struct(name, value)
         abstract = isinstance(value, jax.core.Tracer | jax.ShapeDtypeStruct)

@@ -28,7 +28,7 @@ def _is_library(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     path = getattr(module, "__file__", None) or ""
     package = (module_name or "").partition(".")[0]
-    return package in ("ascend_jax", *sys.builtin_module_names) or (
+    return package in ("ascend_jax", "asc", *sys.builtin_module_names) or (
         package != "__main__" and path.startswith(_LIBRARIES)
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import cache
 
 from ascend_jax.arch import Pipe, Unit
@@ -19,8 +20,11 @@ _CUBE_EVENTS = [{Pipe.MTE2, Pipe.MTE1}, {Pipe.MTE2, Pipe.M}, {Pipe.MTE1, Pipe.M}
 _flag, _barrier = cache(sync.flag), cache(sync.barrier)
 
 
-def insert_sync(program: Program) -> None:
+def insert_sync(program: Program, served: Container[int]) -> None:
+    """The cube cores of the `served` blocks run only the library's code, which has its flags."""
     for core in program.cores:
+        if core.unit == Unit.CUBE and core.block in served:
+            continue
         kept = [i for i in core.instructions if i.op.name not in WRITTEN_BY_HAND]
         writer = _Writer(program, core)
         for index, (instruction, earlier) in enumerate(zip(kept, dependences(kept) if kept else [])):

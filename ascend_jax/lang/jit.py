@@ -137,7 +137,7 @@ class Launch:
             options.max_instructions,
         )
         if trace.has_automatic_tensors if options.insert_sync is None else options.insert_sync:
-            insert_sync(trace.program)
+            insert_sync(trace.program, trace.servers)
         return trace
 
 

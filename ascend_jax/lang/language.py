@@ -18,6 +18,7 @@ __all__ = [
     "ONE_BLK_SIZE",
     "TOTAL_L0C_SIZE",
     "TOTAL_L1_SIZE",
+    "CheckLocalMemoryIAParam",
     "DataFormat",
     "Field",
     "ListTensorDesc",
@@ -35,6 +36,7 @@ __all__ = [
     "range",
     "static_assert",
     "static_range",
+    "void",
 ]
 
 
@@ -78,3 +80,10 @@ class ListTensorDesc:
 
 class TensorDesc(ListTensorDesc):
     """Not emulated, as `ListTensorDesc`."""
+
+
+def CheckLocalMemoryIAParam(*args: Any, **kwargs: Any) -> NoReturn:
+    raise fault("unsupported", "CheckLocalMemoryIAParam is not emulated: every access is checked anyway")
+
+
+void = None  # pyasc's name for no type

@@ -29,6 +29,9 @@ class RuntimeRange(Sequence[int]):
     def __len__(self) -> int:
         return len(self._range)
 
+    def __contains__(self, value: Any) -> bool:
+        return (operator.index(value) if isinstance(value, int) else value) in self._range
+
     def __getitem__(self, index: Any) -> Any:
         item = self._range[index]
         return RuntimeRange(item.start, item.stop, item.step) if isinstance(item, range) else RuntimeInt(item)

@@ -43,6 +43,13 @@ class TBuf:
     def get(self, dtype: DataType, len: int | None = None, shape: Any = None) -> LocalTensor:
         return self.get_with_offset(len if isinstance(len, int) else None, 0, dtype)
 
+    def alloc_tensor(self, dtype: DataType) -> LocalTensor:
+        """A `TBuf` is a queue too, in name: one with a single buffer and no flags."""
+        return self.get(dtype)
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        pass
+
     def get_with_offset(self, size: int | None, buf_offset: int, dtype: DataType) -> LocalTensor:
         """`size` elements from byte `buf_offset`."""
         memory = self._memory

@@ -206,7 +206,7 @@ def definition(function: FunctionType) -> tuple[ast.Module, ast.FunctionDef] | N
         return None
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:  # noqa: SIM102
-            if min(part.lineno for part in (node, *node.decorator_list)) == code.co_firstlineno:
+            if min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]) == code.co_firstlineno:
                 return module, node
     return None
 
@@ -248,7 +248,7 @@ def rewritten(function: Any) -> Any:
     else:
         # A function takes its builtins from its globals when it is made, and keeps them.
         usual = namespace.get("__builtins__", builtins)
-        namespace["__builtins__"] = function.__builtins__ | loops.BUILTINS
+        namespace["__builtins__"] = vars(builtins) | loops.BUILTINS
         result = FunctionType(code, namespace, function.__name__, function.__defaults__, closure)
         namespace["__builtins__"] = usual
     result.__kwdefaults__ = function.__kwdefaults__

@@ -229,6 +229,11 @@ class LocalTensor(Tensor):
     def set_size(self, size: int = 0) -> None:
         self.set_buffer_len(_index(size) * self.type.bits // 8)
 
+    def print(self, *arguments: Any, **named: Any) -> None:
+        raise fault("unsupported", "LocalTensor.print and to_file are not emulated: use asc.dump_tensor")
+
+    to_file = print
+
     def set_user_tag(self, tag: int = 0) -> None:
         recorder().state["tag", self.place[:2]] = tag
 

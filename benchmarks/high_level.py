@@ -1,0 +1,91 @@
+"""Times kernels on asc.adv.Matmul against jax.numpy, and the tracing of a loop of run-time integer arithmetic."""
+
+import time
+import timeit
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import ascend_jax as asc
+from ascend_jax.adv import host
+
+
+def view(address):
+    tensor = asc.GlobalTensor()
+    tensor.set_global_buffer(address)
+    return tensor
+
+
+@asc.jit
+def product(a, b, c, tiling: asc.adv.TCubeTiling, with_relu: asc.ConstExpr[bool]):
+    pipe, queue, size = asc.TPipe(), asc.TQue(asc.TPosition.VECOUT), tiling.base_m * tiling.base_n
+    matmul = asc.adv.Matmul(*[asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, x.dtype) for x in (a, b, c)])
+    asc.adv.register_matmul(pipe, None, matmul, tiling)
+    core, along_m = asc.get_block_idx(), tiling.m / tiling.single_core_m
+    row, col = core % along_m * tiling.single_core_m, core / along_m * tiling.single_core_n
+    matmul.set_tensor_a(view(a + row * tiling.k_a))
+    matmul.set_tensor_b(view(b + col))
+    out = view(c + row * tiling.n + col)
+    if not with_relu:
+        matmul.iterate_all(out)
+        return
+    pipe.init_buffer(queue, 2, 4 * size)
+    with matmul.iterate() as count:
+        tile, down = queue.alloc_tensor(c.dtype), tiling.single_core_m / tiling.base_m
+        matmul.get_tensor_c(tile, en_sequential_write=True)
+        asc.relu(tile, tile, size)
+        queue.enque(tile)
+        tile = queue.deque(c.dtype)
+        gaps = asc.DataCopyParams(tiling.base_m, tiling.base_n / 8, 0, (tiling.n - tiling.base_n) / 8)
+        asc.data_copy(out[count % down * tiling.base_m * tiling.n + count / down * tiling.base_n :], tile, gaps)
+        queue.free_tensor(tile)
+
+
+@asc.jit
+def copies(x, tiles: int, length: int):
+    gm, ub = view(x), asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, 2 * length)
+    for i in range(tiles):
+        asc.data_copy(ub[i % 2 * length :], gm[i * length :], length)
+        asc.adds(ub[i % 2 * length :], ub[i % 2 * length :], 1.0, length)
+
+
+def best(function):
+    return min(timeit.repeat(lambda: jax.block_until_ready(function()), number=1, repeat=15))
+
+
+@partial(jax.jit, static_argnums=2)
+def plain(a, b, with_relu):
+    result = jnp.dot(a, b, preferred_element_type=jnp.float32)
+    return jax.nn.relu(result) if with_relu else result
+
+
+def time_product(size, with_relu):
+    tiler, tiling = host.MultiCoreMatmulTiling(host.get_ascendc_platform()), asc.adv.TCubeTiling()
+    tiler.set_c_type(
+        host.TPosition.VECIN if with_relu else host.TPosition.GM, host.CubeFormat.ND, host.DataType.DT_FLOAT
+    )
+    tiler.set_dim(48)
+    tiler.set_shape(size, size, size)
+    tiler.get_tiling(tiling)
+    a, b = jnp.asarray(np.random.default_rng(0).standard_normal((2, size, size)), jnp.float16)
+    launch = partial(product[tiling.used_core_num // 2], a, b, jnp.zeros((size, size)), tiling, with_relu)
+    start = time.perf_counter()
+    np.testing.assert_allclose(launch().c, plain(a, b, with_relu), atol=1e-2)
+    first, ours, limit = time.perf_counter() - start, best(launch), best(partial(plain, a, b, with_relu))
+    form = "iterate, relu in UB" if with_relu else "iterate_all"
+    print(f"{size}^3 {form}: first call {first:.1f} s, then {ours * 1e3:.1f} ms, {ours / limit:.2f}x jax.numpy")
+
+
+def time_tracing(tiles=100_000):
+    start = time.process_time()
+    program = copies[1].trace(jax.ShapeDtypeStruct((64 * tiles,), np.float32), tiles, 64)
+    print(f"tracing: {len(program) / (time.process_time() - start):,.0f} calls a second")
+
+
+if __name__ == "__main__":
+    for size in (1024, 2048):
+        for with_relu in (False, True):
+            time_product(size, with_relu)
+    time_tracing()
