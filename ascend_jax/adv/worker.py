@@ -39,7 +39,7 @@ class Factors(NamedTuple):
     n: int
     k: int
     base: tuple[int, int]  # the largest tile
-    hf32: tuple[bool, bool]  # whether it is on, and whether ties go toward zero
+    hf32: tuple[bool, bool]  # whether it is on, and whether ties go away from zero
 
 
 class Result(NamedTuple):
@@ -89,9 +89,9 @@ class Worker:
             raise fault("state", f"en_partial_sum adds a {m}x{n} tile to one of {product.m}x{product.n}")
         current = recorder()
         before = current.registers
-        current.set_registers(hf32=hf32[0], hf32_toward_zero=hf32[1])
+        current.set_registers(hf32=hf32[0], hf32_ties_away=hf32[1])
         cube.accumulate(product, a, b, k)
-        current.set_registers(hf32=before.hf32, hf32_toward_zero=before.hf32_toward_zero)
+        current.set_registers(hf32=before.hf32, hf32_ties_away=before.hf32_ties_away)
         self._product, self.owner = product, owner
 
     def _held(self, owner: Any) -> Product:

@@ -28,7 +28,7 @@ class Registers(NamedTuple):
     load_repeat: tuple[int, int, int] = (0, 1, 0)  # the 950's library writes these into L3D_RPT at each load
     # Cube and fixpipe
     hf32: bool = False
-    hf32_toward_zero: bool = False
+    hf32_ties_away: bool = False
     fixpipe_nz2nd: tuple[int, int, int] = (1, 0, 0)
     fixpipe_quant: Any = 0
     fixpipe_table: int | None = None

@@ -16,7 +16,7 @@ from .bits import bits_of, from_bits, is_float, is_nan, magnitude_bits, to_bits
 from .rounding import narrow, round_to_integer, shorten, widen
 
 _MODES = ("NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD")
-_TIES = {"even": "RINT", "away": "ROUND", "zero": "HALF_DOWN"}
+_TIES = {"even": "RINT", "away": "ROUND"}
 
 
 @partial(jax.jit, static_argnames=("src", "dst", "mode", "saturate"))
@@ -111,7 +111,7 @@ def saturate(x: Array) -> Array:
 
 @partial(jax.jit, static_argnames=("fraction_bits", "ties"))
 def round_to_hf32(x: Array, fraction_bits: int, ties: str = "even") -> Array:
-    """float32 rounded to the nearest value with `fraction_bits`. Ties go to "even", "away" or "zero"."""
+    """float32 rounded to the nearest value with `fraction_bits`. Ties go to "even" or "away"."""
     if ties not in _TIES:
         raise ValueError(f"ties must be one of {', '.join(_TIES)}, not {ties!r}")
     if not 0 < fraction_bits < 23:

@@ -16,7 +16,7 @@ LEADING_BIT = 29
 
 
 def round_off(magnitude: Array, dropped: Array | int, negative: Array, mode: str) -> Array:
-    """`magnitude / 2**dropped`, rounded to an integer. "HALF_DOWN" is to nearest with ties toward zero."""
+    """`magnitude / 2**dropped`, rounded to an integer."""
     value, count = magnitude.astype(np.uint32), jnp.asarray(dropped, np.uint32)
     rest = (np.uint32(1) << count) - 1
     match mode:
@@ -24,8 +24,6 @@ def round_off(magnitude: Array, dropped: Array | int, negative: Array, mode: str
             value += (rest >> 1) + ((value >> count) & 1)
         case "ROUND":
             value += (rest >> 1) + 1
-        case "HALF_DOWN":
-            value += rest >> 1
         case "FLOOR":
             value += jnp.where(negative, rest, 0)
         case "CEIL":

@@ -86,15 +86,15 @@ def test_initial_value_and_saturation(source):
     bench.check()
 
 
-@pytest.mark.parametrize("arch, bits, toward_zero, places", [("a2", 11, False, 2), ("a5", 10, True, 1)])
-def test_hf32_rounds_the_inputs(arch, bits, toward_zero, places):
+@pytest.mark.parametrize("arch, bits, away, places", [("a2", 11, False, 2), ("a5", 10, True, 3)])
+def test_hf32_rounds_the_inputs(arch, bits, away, places):
     bench, result = prepare(
-        arch, np.array([[1 + 1.5 / 2**bits], [1 + 0.75 / 2**bits]]), np.ones((1, 1)), *[asc.float32] * 2
+        arch, np.array([[1 + 2.5 / 2**bits], [1 + 0.75 / 2**bits]]), np.ones((1, 1)), *[asc.float32] * 2
     )
 
     def calls(t):
         asc.set_hf32_mode(True)
-        asc.set_hf32_trans_mode(toward_zero)
+        asc.set_hf32_trans_mode(away)
         asc.mmad(*(t(name, asc.float32) for name in ("l0c", "l0a", "l0b")), asc.MmadParams(2, 1, 1))
 
     bench.run(calls)

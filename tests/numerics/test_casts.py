@@ -164,9 +164,9 @@ def test_saturate_leaves_float32_alone(dtype):
     assert_same_bits(numerics.saturate(x), x if dtype == SINGLE else clamped)
 
 
-@pytest.mark.parametrize("ties", ["even", "away", "zero"])
+@pytest.mark.parametrize("ties", ["even", "away"])
 def test_hf32(ties):
-    rule = {"even": np.rint, "away": ROUNDINGS["ROUND"], "zero": lambda x: np.copysign(np.ceil(abs(x) - 0.5), x)}[ties]
+    rule = {"even": np.rint, "away": ROUNDINGS["ROUND"]}[ties]
     x = samples(SINGLE)
     last_place = 2.0 ** (np.maximum(np.frexp(x.astype(np.float64))[1] - 1, -126) - 10)
     assert_same_bits(numerics.round_to_hf32(x, 10, ties), (rule(x / last_place) * last_place).astype(SINGLE))

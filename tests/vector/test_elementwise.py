@@ -192,3 +192,13 @@ def test_all_call_forms_are_one_compute(trace):
 
     (core,) = trace(body, x=asc.float32, y=asc.float32).cores
     assert len({instruction.op.assigns[0].compute for instruction in core.instructions}) == 1
+
+
+def test_a_config_names_the_tensor_that_is_the_scalar(run):
+    def body(a, b, first, second):
+        asc.subs(first, a, b, 8, config=asc.BinaryConfig(0))
+        asc.subs(second, a, b, 8)
+
+    a, b = np.arange(16, dtype=np.float32).reshape(2, 8) ** 2
+    after = run(body, "a5", a=a, b=b, first=0 * a, second=0 * a)
+    np.testing.assert_array_equal([after.first, after.second], [a[0] - b, a - b[0]])

@@ -88,3 +88,10 @@ def test_bit_counts():
     assert (asc.scalar_get_sff_value(0x1000000000000100, 1), asc.scalar_get_sff_value(-1, 0)) == (8, -1)
     assert (asc.scalar_get_count_of_value(0xFF, 0), asc.scalar_count_leading_zero(0xFF)) == (56, 56)
     assert [asc.count_bits_cnt_same_as_sign_bit(x) for x in (0x0100000000000020, -2, -1, 0)] == [6, 62, -1, -1]
+
+
+def test_execute_refuses_an_illegal_overlap():
+    x = asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, 256)
+    with pytest.raises(asc.KernelError, match="repeat 1 reads what an earlier repeat wrote") as raised:
+        asc.execute(lambda: asc.abs(x[64:], x, 128), asc.CoreState.create("a2"))
+    assert raised.value.findings[0].locations[0].file == __file__

@@ -29,7 +29,7 @@ def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: Any = Non
         raise wrong_params("mmad", params, MmadParams)
     current = recorder()
     registers = current.registers
-    ties = "" if not registers.hf32 else "zero" if registers.hf32_toward_zero else "even"
+    ties = "" if not registers.hf32 else "away" if registers.hf32_ties_away else "even"
     if bias is None and params.cmatrix_source and (params.is_bias or not params.cmatrix_init_val):
         bias, params = whole_buffer(current, TPosition.C2, dtype_of(dst)), params._replace(cmatrix_init_val=False)
     if bias is None:
@@ -44,8 +44,8 @@ def set_hf32_mode(hf32_mode: bool | HF32Mode) -> None:
 
 
 def set_hf32_trans_mode(trans_mode: bool | HF32TransMode) -> None:
-    """Sets where that rounding sends ties: to even, or if true toward zero."""
-    recorder().set_registers(hf32_toward_zero=bool(trans_mode))
+    """Sets where that rounding sends ties: to even, or if true (`NEAREST_ZERO`) away from zero."""
+    recorder().set_registers(hf32_ties_away=bool(trans_mode))
 
 
 def set_mm_layout_transform(mm_layout_mode: bool) -> None:

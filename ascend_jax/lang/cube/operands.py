@@ -59,8 +59,9 @@ def _require_partner(current: Recorder, dst: Buffer, src: Buffer, sub_block: int
         return
     trace.needs_both_units()
     trace.guessed = False  # even a core that does nothing holds one end of the copy
-    if not trace.mixed or sub_block >= trace.vectors_per_block:
-        partners = "two vector cores" if sub_block else "a vector core"
+    needs_two = bool(sub_block) or src is Buffer.L1
+    if not trace.mixed or trace.vectors_per_block <= needs_two:
+        partners = "two vector cores" if needs_two else "a vector core"
         raise fault("unsupported", f"{copy} needs a cube core with {partners}, not a {trace.kernel_type.name} launch")
 
 

@@ -12,8 +12,8 @@ from ascend_jax.lang.recorder import Addressed, Recorder, Slot, issue, recorder
 from ascend_jax.lang.scalar import Scalar
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, integer, is_count_form, masked
-from ascend_jax.lang.vector.operands import dtype_of, scalar_operand, tensor_at, use_library_scratch
-from ascend_jax.lang.vector.params import CMPMODE, BinaryRepeatParams, SelMode, UnaryRepeatParams, member
+from ascend_jax.lang.vector.operands import dtype_of, scalar_comes_first, scalar_operand, tensor_at, use_library_scratch
+from ascend_jax.lang.vector.params import CMPMODE, BinaryConfig, BinaryRepeatParams, SelMode, UnaryRepeatParams, member
 
 __all__ = ["compare", "compare_scalar", "compares", "get_cmp_mask", "select", "set_cmp_mask"]
 
@@ -31,9 +31,11 @@ def _lanes(current: Recorder, mask: Mask, repeats: Any, params: Any, is_set_mask
     return lanes if lanes.counter else Lanes(repeats=lanes.repeats)
 
 
-def _with_scalar(current: Recorder, src0: Any, src1: Any) -> tuple[Addressed, Addressed, int]:
-    """The two sources, and the index of the one that is a scalar. The 950 lets it come first."""
-    if current.arch == "a5" and not isinstance(src0, Tensor):
+def _with_scalar(
+    current: Recorder, src0: Any, src1: Any, config: BinaryConfig | None
+) -> tuple[Addressed, Addressed, int]:
+    """The two sources, and the index of the one that is a scalar."""
+    if scalar_comes_first(current, src0, config):
         return scalar_operand(current, src0, dtype_of(src1)), src1, 1
     return src0, scalar_operand(current, src1, dtype_of(src0)), 2
 
@@ -87,11 +89,12 @@ def compare_scalar(
     is_set_mask: bool = True,
     *,
     count: int | None = None,
+    config: BinaryConfig | None = None,
 ) -> None:
     """`compare` with a scalar."""
     current = recorder()
     lanes = _lanes(current, mask, repeat_times, repeat_params, is_set_mask, count)
-    a, b, scalar = _with_scalar(current, src0, src1_scalar)
+    a, b, scalar = _with_scalar(current, src0, src1_scalar, config)
     issue(unit.compare, (dst, a, b), scalar, member(CMPMODE, cmp_mode).name, lanes, repeat_params)
 
 
@@ -119,12 +122,13 @@ def _select(
     is_set_mask: bool = True,
     *,
     count: int | None = None,
+    config: BinaryConfig | None = None,
 ) -> None:
     current, mode, scalar = recorder(), member(SelMode, sel_mode), 0
     on_a2, reuses_bits = current.arch == "a2", mode == SelMode.VSEL_CMPMASK_SPR
     lanes = call_form(current, mask, repeat_times, repeat_params, is_set_mask or on_a2, count)
     if mode == SelMode.VSEL_TENSOR_SCALAR_MODE:
-        src0, src1, scalar = _with_scalar(current, src0, src1)
+        src0, src1, scalar = _with_scalar(current, src0, src1, config)
     if not reuses_bits:
         use_library_scratch(current, "select", _SELECT_SCRATCH_BYTES)
     issue(unit.select, (dst, src0, src1, sel_mask, _REGISTER), scalar, reuses_bits, on_a2, lanes, repeat_params)

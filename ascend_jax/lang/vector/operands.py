@@ -6,12 +6,14 @@ from typing import Any
 from ascend_jax.arch import Buffer, TPosition
 from ascend_jax.dtypes import DataType, float16, float32, hifloat8, int4, uint8
 from ascend_jax.errors import fault
+from ascend_jax.isa.op import require_range
 from ascend_jax.isa.program import Region
 from ascend_jax.isa.vector import fills
 from ascend_jax.lang.held import Held
 from ascend_jax.lang.recorder import Addressed, Recorder, Slot, issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, LocalTensorBuffer, Tensor
+from ascend_jax.lang.vector.params import BinaryConfig
 
 _LIBRARY_SCRATCH = 184 * 1024
 
@@ -34,6 +36,16 @@ def scalar_operand(current: Recorder, value: Any, dtype: DataType) -> Addressed:
     if dtype is hifloat8 and not isinstance(value, Scalar):  # NumPy cannot make one
         return Scalar(current.constant(value, float32)).cast(hifloat8, "ROUND")
     return as_operand(value, dtype)
+
+
+def scalar_comes_first(current: Recorder, first: Any, config: BinaryConfig | None) -> bool:
+    """The 950 takes the scalar on either side. Between two tensors, `config` says which one it is."""
+    if config is None:
+        return current.arch == "a5" and not isinstance(first, Tensor)
+    if current.arch != "a5" or type(config) is not BinaryConfig:
+        raise fault("unsupported", f"a call with a scalar takes a BinaryConfig, on the 950 only, not {config!r}")
+    require_range("scalar_tensor_index", config.scalar_tensor_index, 0, 1)
+    return config.scalar_tensor_index == 0 or not isinstance(first, Tensor)
 
 
 def elements_left(tensor: LocalTensor) -> int:

@@ -9,6 +9,7 @@ from ascend_jax.errors import fault
 __all__ = [
     "CMPMODE",
     "MASK_PLACEHOLDER",
+    "BinaryConfig",
     "BinaryRepeatParams",
     "BrcbRepeatParams",
     "CopyRepeatParams",
@@ -138,6 +139,12 @@ class UnaryRepeatParams(NamedTuple):
     src_blk_stride: int = 1
     dst_rep_stride: int = 8
     src_rep_stride: int = 8
+
+
+class BinaryConfig(NamedTuple):
+    """On the 950: which of two source tensors stands for the scalar, by its first element."""
+
+    scalar_tensor_index: int = 1
 
 
 class BinaryRepeatParams(NamedTuple):

@@ -14,8 +14,8 @@ from ascend_jax.lang.scalar import Scalar
 from ascend_jax.lang.sync import barrier
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, call_form_or_register, integer
-from ascend_jax.lang.vector.operands import deq_scale, dtype_of, scalar_operand, use_library_scratch
-from ascend_jax.lang.vector.params import BinaryRepeatParams, PrecisionConfig, UnaryRepeatParams
+from ascend_jax.lang.vector.operands import deq_scale, dtype_of, scalar_comes_first, scalar_operand, use_library_scratch
+from ascend_jax.lang.vector.params import BinaryConfig, BinaryRepeatParams, PrecisionConfig, UnaryRepeatParams
 
 Call = Callable[..., None]
 
@@ -119,10 +119,11 @@ def with_scalar(name: str, doc: str) -> Call:
         is_set_mask: bool = True,
         *,
         count: int | None = None,
+        config: BinaryConfig | None = None,
     ) -> None:
         current = recorder()
         lanes = call_form(current, mask, repeat_times, repeat_params, is_set_mask, count)
-        if current.arch == "a5" and not isinstance(src, Tensor):
+        if scalar_comes_first(current, src, config):
             _run(
                 current,
                 (dst, scalar_operand(current, src, dtype_of(scalar)), scalar),
