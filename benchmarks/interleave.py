@@ -6,7 +6,7 @@ import time
 import jax
 
 
-def interleaved(functions, arrays=(), seconds=1.5, rounds=5):
+def interleaved(functions, arrays=(), seconds=1.5, rounds=5, clock=time.perf_counter):
     """The median seconds of a call of each function. They take turns, so that a busy moment hits all alike."""
     for function in functions:
         jax.block_until_ready(function(*arrays))
@@ -14,7 +14,7 @@ def interleaved(functions, arrays=(), seconds=1.5, rounds=5):
     deadline = time.perf_counter() + seconds
     while len(times[0]) < rounds or time.perf_counter() < deadline:
         for function, own in zip(functions, times):
-            start = time.perf_counter()
+            start = clock()
             jax.block_until_ready(function(*arrays))
-            own.append(time.perf_counter() - start)
+            own.append(clock() - start)
     return [statistics.median(own) for own in times]

@@ -1,7 +1,10 @@
+import jax
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import ascend_jax as asc
+from ascend_jax.isa.vector.merging import merged_order
 
 
 def records(scores, indices):
@@ -42,3 +45,10 @@ def test_a_merge_takes_the_best_head_even_of_unsorted_lists(run):
 
     out = run(body, a=records([3, 8, 1], [0] * 3), b=records([4, 2], [0] * 2), y=np.zeros((5, 2), np.float32))
     assert out.y[:, 0].tolist() == [4, 3, 8, 2, 1]
+
+
+@pytest.mark.parametrize("lengths", [(5,), (1, 7), (8, 3, 6), (4, 4, 4, 4)])
+def test_the_merging_network_is_a_stable_sort(rng, lengths):
+    lists = [np.sort(rng.choice(np.int16([-32768, -1, 0, 32767]), (2, 9, length))) for length in lengths]
+    expected = np.argsort(np.concatenate(lists, -1), kind="stable")
+    np.testing.assert_array_equal(jax.jit(merged_order)(lists), expected)

@@ -11,11 +11,13 @@ from ascend_jax.dtypes import DataType, float16, int32, uint16, uint32
 from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import keeping_bits
 from ascend_jax.isa.vector.lanes import MAX_REPEATS, fill, vector_op
+from ascend_jax.isa.vector.merging import merged_order
 from ascend_jax.isa.vector.support import FLOATS, Types, require_type
 from ascend_jax.layout.access import Access, Operand
 
 RECORD_BYTES = 8
 RUN = 32
+_NETWORK_RECORDS = 1 << 16  # a network runs four times as fast as a sort, and takes four times as long to compile
 
 
 def _key(scores: Array) -> Array:
@@ -35,6 +37,8 @@ def _sorted_order(scores: Array) -> Array:
 def _merged_order(*lists: Array) -> Array:
     """A merge takes the best head, so in a list that is not sorted a record ranks as the worst before it."""
     keys = [lax.cummax(_key(scores), scores.ndim - 1) for scores in lists]
+    if sum(key.size for key in keys) >= _NETWORK_RECORDS:
+        return merged_order(keys)
     return jnp.argsort(jnp.concatenate(keys, -1), axis=-1, stable=True).astype(jnp.int32)
 
 
