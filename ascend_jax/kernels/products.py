@@ -32,7 +32,7 @@ class Epilogue(NamedTuple):
     """What happens to a product besides its terms: bias, scale, narrowing and activation."""
 
     bias: jax.Array | None
-    scales: jax.Array | None  # fixpipe's words
+    scale: jax.Array | None  # for each column
     activation: str | None
     dtype: asc.DataType
 
@@ -60,7 +60,7 @@ class Epilogue(NamedTuple):
             require(dtype.is_int(), f"scale dequantises int8 operands, but these are {dtype}")
             common_dtype(floats, scale=scale)
             require(scale.shape in ((), (columns,)), f"scale must have shape ({columns},) or (), not {scale.shape}")
-            scale, allowed = _scale_words(jnp.broadcast_to(scale, (columns,))), (asc.float16,)
+            scale, allowed = jnp.broadcast_to(scale, (columns,)).astype(jnp.float32), (asc.float16,)
         wanted = allowed[0].name if out_dtype is None else np.dtype(out_dtype).name
         if wanted not in [choice.name for choice in allowed]:
             operands = f"{dtype} operands" + (" with no scale" if scale is None else " with a scale") * dtype.is_int()
@@ -72,7 +72,12 @@ class Epilogue(NamedTuple):
     def relu(self) -> bool:
         return self.activation == "relu"
 
+    @property
+    def scales(self) -> jax.Array | None:
+        return None if self.scale is None else _scale_words(self.scale)
+
     def finish(self, out: jax.Array) -> jax.Array:
+        out = out if self.scale is None else _scaled_by(out, self.scale)
         return _ON_VECTOR_CORES[self.activation].__wrapped__(out) if self.activation in _ON_VECTOR_CORES else out
 
     def zeros(self, *shape: int) -> jax.Array:
@@ -81,8 +86,17 @@ class Epilogue(NamedTuple):
 
 def _scale_words(scale: jax.Array) -> jax.Array:
     """Fixpipe drops a scale's low bits, so round them away first."""
-    rounded = jax.lax.reduce_precision(scale.astype(jnp.float32), 8, _SCALE_BITS).view(jnp.uint32)
+    rounded = jax.lax.reduce_precision(scale, 8, _SCALE_BITS).view(jnp.uint32)
     return jnp.stack([rounded, jnp.zeros_like(rounded)], axis=-1)
+
+
+@jax.custom_jvp
+def _scaled_by(out: jax.Array, scale: jax.Array) -> jax.Array:
+    """`out`, with the gradient in `scale` that packing it into words has lost."""
+    return out
+
+
+_scaled_by.defjvps(lambda moved, *_: moved, lambda moved, out, _, scale: (out / scale * moved).astype(out.dtype))
 
 
 class Columns:

@@ -30,6 +30,13 @@ def test_matmul_split_along_k():
     assert_same_gradients(emulated, jnp.matmul, normal(0, 5, 50), normal(1, 50, 7))
 
 
+def test_the_scale_that_dequantises_an_int8_matmul():
+    a, b = np.random.default_rng(0).integers(-20, 20, (2, 16, 16), np.int8)
+    emulated, sums = partial(kernels.matmul, a, b, activation="relu"), np.maximum(a.astype(np.int32) @ b, 0)
+    scale = jnp.linspace(0.01, 0.1, 16)
+    assert_same_gradients(lambda scale: emulated(scale=scale), lambda scale: sums * scale, scale, tolerance=2e-3)
+
+
 def test_convolution():
     emulated = partial(kernels.conv2d, stride=(2, 1), padding=1, dilation=(1, 2))
     plain = partial(jax.lax.conv_general_dilated, window_strides=(2, 1), padding=[(1, 1)] * 2, rhs_dilation=(1, 2))
