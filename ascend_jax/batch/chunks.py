@@ -15,7 +15,7 @@ from ascend_jax.lang.host import is_array
 from ascend_jax.layout.moving import as_array, seal, unseal
 
 Devices = Mesh | Sequence[Any] | None
-_CPU_MEMORY, _ACCELERATOR_MEMORY = 256 << 20, 4 << 30
+_CPU_MEMORY, _ACCELERATOR_MEMORY = 64 << 20, 4 << 30
 _WORKING_FACTOR = 4  # a first guess at a call's memory, over that of its arguments and results
 _SPLIT, _WHOLE = PartitionSpec("batch"), PartitionSpec()
 
@@ -77,8 +77,8 @@ class Chunks:
         if count:
             guess = memory // max(_WORKING_FACTOR * _nbytes((self._items, self.result)), 1)
             needed = self._compile(one, most or guess)
-            while most is None and needed > memory and self.size > devices.size:
-                needed = self._compile(one, self.size // devices.size * memory // needed)
+            if most is None and needed > memory and self.size > devices.size:
+                self._compile(one, self.size // devices.size * memory // needed)
 
     def _compile(self, one: Callable[..., Any], most: int) -> int:
         """For chunks of equal size, with up to `most` inputs a device. Gives the bytes that a device needs for them."""

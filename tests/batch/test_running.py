@@ -39,7 +39,7 @@ def test_chunks_shrink_until_the_temporaries_fit(compiled_sizes):
     x = halves(0, 50, 32).astype(np.float32)
     found = asc.run_batch(median_gap, x, memory=10 * 32 * 32 * 4)
     np.testing.assert_array_equal(found, np.sort(np.abs(x[:, :, None] - x[:, None]).reshape(50, -1))[:, 512])
-    assert 1 < compiled_sizes[-1] <= 10
+    assert len(compiled_sizes) == 2 and 1 < compiled_sizes[-1] <= 10
 
 
 def test_any_ordinary_array_is_a_batch(tmp_path):
