@@ -41,7 +41,7 @@ def path_of(op: Op) -> tuple[Buffer | None, Buffer | None]:
     """The memories that an instruction chiefly reads and writes."""
     written = _largest(op.writes)
     read = _largest(tuple(access for access in op.reads if not written or access.operand != written.operand))
-    return read and read.operand.buffer, written and written.operand.buffer
+    return read.operand.buffer if read else None, written.operand.buffer if written else None
 
 
 def _largest(accesses: tuple[Access, ...]) -> Access | None:
@@ -91,7 +91,7 @@ def _transfer(op: Op, rates: Rates) -> Cost:
 def _l0_load_cycles(op: Op, rates: Rates) -> float:
     target = op.writes[0].operand.buffer if op.writes else None
     if target not in (Buffer.L0A, Buffer.L0B):
-        return bytes_moved(op) / rates.table_rate
+        return bytes_moved(op) / (rates.on_chip_rate if target == Buffer.UB else rates.table_rate)
     into_b = rates.l0b_transposing_rate if op.facts.get("transpose") else rates.l0b_rate
     per_fractal = FRACTAL / (rates.l0a_rate if target == Buffer.L0A else into_b)
     fractals = op.facts.get("fractals") or math.ceil(bytes_moved(op) / FRACTAL)

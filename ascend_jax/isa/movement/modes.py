@@ -14,16 +14,16 @@ from ascend_jax.arch import Buffer
 from ascend_jax.dtypes import DataType, bfloat16, float16, float32, int8, int16, int32
 from ascend_jax.errors import fault
 from ascend_jax.isa.movement.addressing import dense, require_lanes, steps
-from ascend_jax.isa.op import Assign, Maths, Op, temporary
+from ascend_jax.isa.op import Assign, Maths, Op, always, temporary
 from ascend_jax.layout.access import Access
 
 Builder = Callable[..., Op | None]
 
 ATOMIC_DTYPES = (int8, int16, int32, float16, bfloat16, float32)
 ATOMIC_MATHS = {
-    "add": Maths(numerics.add, jnp.add),
-    "max": Maths(numerics.maximum, jnp.maximum),
-    "min": Maths(numerics.minimum, jnp.minimum),
+    "add": Maths(numerics.add, jnp.add, keeps_nan=always, rounds=True),
+    "max": Maths(numerics.maximum, jnp.maximum, keeps_nan=always),
+    "min": Maths(numerics.minimum, jnp.minimum, keeps_nan=always),
 }
 
 
