@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from ascend_jax import compiling
 from ascend_jax.arch import Buffer
 from ascend_jax.engine.gradients import differentiable
 from ascend_jax.engine.plan import make_plan
@@ -64,7 +65,7 @@ def compile_program(program: Program, tuning: Tuning | None = None) -> Executabl
         return differentiable(evaluate)(*((given | blank)[space] for space, _ in inputs))
 
     run.__name__ = program.name
-    return Executable(jax.jit(run), reads, list(plan.outputs))
+    return Executable(compiling.jit(run), reads, list(plan.outputs))
 
 
 def _reshaped(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:

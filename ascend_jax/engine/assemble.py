@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ class Start(NamedTuple):
 
     def map(self, fn: Any) -> Start:
         values = fn(self.values)
+        if isinstance(values, int):
+            return fixed(values)
         return Start(fn(self.value), values) if np.ptp(values) else fixed(int(np.ravel(values)[0]))
 
 
@@ -54,9 +57,11 @@ def lane_width(assembly: Assembly, starts: Sequence[Start]) -> int:
     width = assembly.dtype.itemsize
     for (_, table, modes, dst, _), start in zip(assembly.boxes, starts):
         run = modes[-1][0] if modes and modes[-1][1:] == (1, 1) else 1
-        offsets = [np.ravel(start.values), *((table.dst, table.src) if table else ())]
+        offsets = [start.values, *((table.dst, table.src) if table else ())]
         strides = (stride for mode in modes[:-1] for stride in mode[1:])
-        width = math.gcd(width, run, dst, *strides, *(int(np.gcd.reduce(some)) for some in offsets))
+        width = math.gcd(
+            width, run, dst, *strides, *(at if isinstance(at, int) else int(np.gcd.reduce(at)) for at in offsets)
+        )
     return width
 
 
@@ -85,16 +90,16 @@ def assemble(assembly: Assembly, sources: Sequence[Any], starts: Sequence[Start]
     if not assembly.layered and sum(map(volume, assembly.boxes)) == assembly.nbytes:
         padding = [_constant(*pair) for pair in pieces]
         if any(padding):  # the commonest constant goes under everything, which makes padding one `pad`
-            common = max(filter(None, padding), key=padding.count)
+            common = Counter(filter(None, padding)).most_common(1)[0][0]
             fill = np.frombuffer(common, poison.dtype)[0]
             pieces = [pair for pair, own in zip(pieces, padding) if own != common]
-    windows = [_window(piece, size) for _, piece in pieces]
     run, _ = _common_run(pieces, size)
     if run < _LONG_RUN and (chosen := _choose(pieces, size, fill)) is not None:
         return chosen
-    if not all(windows) or len(pieces) > (_FEW_PASTES if run >= _LONG_RUN else _MOST_PASTES):
-        return _gather(pieces, size, fill)
-    return _paste(pieces, windows, size, fill)
+    few = len(pieces) <= (_FEW_PASTES if run >= _LONG_RUN else _MOST_PASTES)
+    if few and all(windows := [_window(piece, size) for _, piece in pieces]):
+        return _paste(pieces, windows, size, fill)
+    return _gather(pieces, size, fill)
 
 
 def _constant(source: Any, piece: Piece) -> bytes | None:

@@ -128,13 +128,22 @@ def _as_convolution(product: Step, arrays: Sequence[Any]) -> Step | None:
     unfold = arrays[a.boxes[0][0]]
     if not (isinstance(unfold, Step) and unfold.compute and unfold.compute.maths is IMG2COL):
         return None
-    whole = None, normalise(((unfold.nbytes, 1, 1),)), 0, 0
     image, pad_value = unfold.operands
-    same_matrix = a.boxes[0][1:] == whole and (a.dtype, a.shape[2]) == (unfold.dtype, unfold.compute.result.shape[1])
-    if not (same_matrix and a.nbytes == unfold.nbytes and _is_zero(pad_value, arrays)):
+    (rows, columns), row_bytes = unfold.compute.result.shape, unfold.compute.result.shape[1] * a.dtype.itemsize
+    # The channels may have come in several parts, each an item of the img2col.
+    parts, images = a.shape[2] // columns, a.shape[1] // rows
+    modes = (
+        (images, parts * rows * row_bytes, parts * rows * row_bytes),
+        (rows, parts * row_bytes, row_bytes),
+        (parts, row_bytes, rows * row_bytes),
+        (row_bytes, 1, 1),
+    )
+    whole = a.shape[1:] == (images * rows, parts * columns) and (a.dtype, a.nbytes) == (unfold.dtype, unfold.nbytes)
+    if not (whole and a.boxes[0][1:] == (None, normalise(modes), 0, 0) and _is_zero(pad_value, arrays)):
         return None
+    image = image._replace(shape=(images, parts * image.shape[1], *image.shape[2:]))
     assert product.compute
-    sources = (unfold.compute.sources[0], *product.compute.sources[1:])
+    sources = (Signature(image.dtype, image.shape[1:]), *product.compute.sources[1:])
     compute = intern_compute(CONVOLVE, unfold.compute.params, sources, product.compute.result)
     return product._replace(compute=compute, operands=(image, *others))
 

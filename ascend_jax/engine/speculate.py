@@ -60,7 +60,7 @@ def speculate(plan: Plan, least_elements: int) -> Speculation:
 
 
 def _float32_operations(step: Step) -> int:
-    if step.compute is None or step.compute.maths in (MATMUL, CONVOLVE) or step.dtype != np.float32:
+    if step.compute is None or not step.compute.maths.rounds or step.dtype != np.float32:
         return 0
     return max((operand.nbytes // 4 for operand in step.operands if operand.dtype == np.float32), default=0)
 

@@ -55,6 +55,8 @@ def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Com
             values = combine(lax.dynamic_slice(array, (start,), values.shape), values)
         return lax.dynamic_update_slice(array, values, (start,)), None
 
+    numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
+
     def in_order() -> jax.Array:
         return lax.scan(put, array, (starts, data))[0]
 
@@ -65,7 +67,6 @@ def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Com
         ordered = starts[by_start]
         gaps = jnp.diff(ordered)
         rank = jnp.zeros(count, jnp.int32).at[by_start].set(jnp.arange(count) - jnp.searchsorted(ordered, ordered))
-        numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
 
         def store_round(turn: jax.Array, array: jax.Array) -> jax.Array:
             values = combine(take_runs(array, starts, length), data) if combine else data
@@ -74,7 +75,10 @@ def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Com
         coincide_or_apart = ((gaps == 0) | (gaps >= length)).all()
         return lax.cond(coincide_or_apart, lambda: lax.fori_loop(0, rank.max() + 1, store_round, array), in_order)
 
-    return lax.platform_dependent(cpu=in_order, default=in_rounds)
+    def on_cpu() -> jax.Array:
+        return in_order() if combine else lax.scatter(array, starts[:, None], data, numbers, mode="clip")  # in order
+
+    return lax.platform_dependent(cpu=on_cpu, default=in_rounds)
 
 
 def _store(

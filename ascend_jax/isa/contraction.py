@@ -8,6 +8,8 @@ import numpy as np
 from jax import lax
 
 from ascend_jax.isa.op import Maths, always
+from ascend_jax.layout.moving import move
+from ascend_jax.numerics import fenced
 
 
 def accumulator_of(dtype: np.dtype) -> np.dtype:
@@ -80,28 +82,31 @@ class Window(NamedTuple):
 
 
 def take_pixels(image: jax.Array, pad_value: jax.Array, pixel: jax.Array, inside: jax.Array) -> jax.Array:
-    """The matrix whose blocks of C0 columns are the `pixel`s of `image` [..., C1, H, W, C0], or padding."""
+    """[..., rows, blocks, C0]: the `pixel`s of `image` [..., C1, H, W, C0], or padding."""
     *batch, c0 = image.shape[:-4] + image.shape[-1:]
-    as_bits = f"uint{8 * image.dtype.itemsize}" if image.dtype != jnp.float32 else image.dtype  # keeps NaN payloads
-    pixels, padding = (lax.bitcast_convert_type(x, as_bits) if x.dtype != as_bits else x for x in (image, pad_value))
-    taken = jnp.take(pixels.reshape(*batch, -1, c0), pixel, axis=-2, mode="clip")
-    matrix = jnp.where(inside[..., None], taken, padding[..., None, None, None])
-    return matrix.reshape(*batch, len(pixel), -1).view(image.dtype)
+
+    def take(pixels: jax.Array, padding: jax.Array, pixel: jax.Array, inside: jax.Array) -> jax.Array:
+        taken = jnp.take(pixels.reshape(*batch, -1, c0), pixel, axis=-2, mode="clip")
+        return jnp.where(inside[..., None], taken, padding[..., None, None, None])
+
+    return move(take, image, pad_value, indices=(pixel, inside))
 
 
 def unfold(image: jax.Array, pad_value: jax.Array, window: Window) -> jax.Array:
     c1, height, width, _ = image.shape[-4:]
     rows, taps = np.prod(window.output(height, width)), c1 * np.prod(window.filter)
-    return take_pixels(image, pad_value, *window.source(height, width, jnp.arange(rows)[:, None], jnp.arange(taps)))
+    indices = window.source(height, width, jnp.arange(rows)[:, None], jnp.arange(taps))
+    return take_pixels(image, pad_value, *map(fenced, indices))
 
 
 def _spread_unfold(image: np.ndarray, pad_value: np.ndarray, window: Window) -> np.ndarray:
     with jax.ensure_compile_time_eval():
-        return np.asarray(unfold(jnp.asarray(image, jnp.uint8), jnp.asarray(pad_value, jnp.uint8), window), bool)
+        blocks = np.asarray(unfold(jnp.asarray(image), jnp.asarray(pad_value), window))
+    return blocks.reshape(*blocks.shape[:-2], -1)
 
 
 # Sources [C1, H, W, C0] and the pad value []; parameter a `Window`; one item. The result is the whole virtual matrix,
-# so that all loads from one image share it.
+# its columns in blocks of C0, so that all loads from one image share it.
 IMG2COL = Maths(unfold, unfold, spread=_spread_unfold, keeps_nan=always)
 
 

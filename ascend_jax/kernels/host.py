@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ascend_jax import compiling
 from ascend_jax.arch import current_chip
 from ascend_jax.dtypes import DataType, as_dtype, bfloat16, float16, float32
 from ascend_jax.isa.program import Program
@@ -52,7 +53,7 @@ class ReadyKernel:
             return function(**arrays, **dict(options))
 
         call.__name__ = function.__name__
-        self._jitted = jax.jit(call, static_argnums=(0, 1))
+        self._jitted = compiling.jit(call, static_argnums=(0, 1))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         options, arrays = self._bind(args, kwargs)

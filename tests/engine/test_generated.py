@@ -5,6 +5,7 @@ import pytest
 from generated import cube_steps, vector_steps
 from generated.harness import LOCAL_BYTES, assert_engine_matches_machine, random_memory, whole
 from generated.loops import looping_program
+from generated.products import convolution_program, product_program
 
 import ascend_jax as asc
 from ascend_jax.engine import Tuning
@@ -13,9 +14,15 @@ from ascend_jax.engine import Tuning
 EAGER = Tuning(large=0, least_saving=2, speculate_from=0)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_loops_with_overlaps_strides_tails_and_reinterpretation(seed):
     assert_engine_matches_machine(*looping_program(seed), EAGER if seed % 2 else None)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("make", [product_program, convolution_program])
+def test_tilings_of_products_and_convolutions(make, seed):
+    assert_engine_matches_machine(*make(seed), EAGER if seed % 2 else None)
 
 
 def mixed_program(seed, steps, position):

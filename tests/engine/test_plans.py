@@ -158,3 +158,21 @@ def test_one_subnormal_in_a_batch_is_still_exact():
     batched = np.asarray(jax.vmap(asc.kernels.softmax)(jnp.asarray(x)))
     assert abs(batched[1, 7, 1] - np.exp(np.float64(-95))) <= 2 * 2.0**-149
     assert batched[0].tobytes() == np.asarray(asc.kernels.softmax(x[0])).tobytes()
+
+
+def test_a_half_img2col_that_is_no_convolution_has_a_gradient():
+    @asc.jit
+    def column_sums(image, ones, out):
+        l1, a2, b2 = (asc.LocalTensor(asc.float16, position) for position in (P.A1, P.A2, P.B2))
+        sums = asc.LocalTensor(asc.float32, P.CO1)
+        asc.data_copy(l1, whole(image), 256)
+        asc.load_data(a2, l1, asc.LoadData3DParamsV2([1] * 4, 4, 4, 16, 144, 16, 0, 0, 1, 1, 3, 3, pad_value=2.0))
+        asc.load_data(b2, whole(ones), asc.LoadData2DParams(0, 9, 1))
+        asc.mmad(sums, a2, b2, asc.MmadParams(m=16, n=16, k=144))
+        asc.fixpipe(whole(out), sums, asc.FixpipeParamsV220(16, 16, 16, 16))
+
+    def total(image):
+        return column_sums[1](image, jnp.ones(144 * 16, np.float16), jnp.zeros(256), check="off").out.sum()
+
+    windows = np.outer([2, 3, 3, 2], [2, 3, 3, 2])[..., None]
+    np.testing.assert_array_equal(jax.grad(total)(jnp.ones((4, 4, 16), np.float16)), np.tile(16 * windows, 16))

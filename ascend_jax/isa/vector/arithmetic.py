@@ -162,7 +162,7 @@ def unless_saturating(m: Any) -> bool:
     return isinstance(m, Exact) and not m.saturates
 
 
-def maths_of(formula: Callable[..., Array], smooth: bool = True, keeps_nan: bool = True) -> Maths:
+def maths_of(formula: Callable[..., Array], smooth: bool = True, keeps_nan: bool = True, rounds: bool = True) -> Maths:
     """The maths of `formula(arithmetic, *sources)`. Its one parameter is an `Exact`."""
-    maths = Maths(partial(_exactly, formula), partial(_smoothly, formula) if smooth else None)
+    maths = Maths(partial(_exactly, formula), partial(_smoothly, formula) if smooth else None, rounds=rounds)
     return replace(maths, keeps_nan=unless_saturating) if smooth and keeps_nan else maths

@@ -137,4 +137,9 @@ def _folded(maths: Maths, exact: Exact) -> Maths:
     def run(step: Any, *arrays: Array) -> Array:
         return fold(lambda *values: step(*values, exact), arrays[-1], *arrays[:-1])
 
-    return Maths(partial(run, maths.exact), partial(run, maths.smooth), keeps_nan=lambda: maths.keeps_nan(exact))
+    return Maths(
+        partial(run, maths.exact),
+        partial(run, maths.smooth),
+        keeps_nan=lambda: maths.keeps_nan(exact),
+        rounds=maths.rounds,
+    )

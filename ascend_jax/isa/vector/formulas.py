@@ -45,7 +45,7 @@ def _shift_right_rounding(m: Any, x: Array, amount: Array) -> Array:
 
 _ADD, _SUB = maths_of(lambda m, a, b: m.add(a, b)), maths_of(lambda m, a, b: m.sub(a, b))
 _MUL, _DIV = maths_of(lambda m, a, b: m.mul(a, b)), maths_of(lambda m, a, b: m.div(a, b))
-_MAX, _MIN = maths_of(lambda m, a, b: m.max(a, b)), maths_of(lambda m, a, b: m.min(a, b))
+_MAX, _MIN = maths_of(lambda m, a, b: m.max(a, b), rounds=False), maths_of(lambda m, a, b: m.min(a, b), rounds=False)
 _AND, _OR = maths_of(lambda m, a, b: a & b, smooth=False), maths_of(lambda m, a, b: a | b, smooth=False)
 _NOT = maths_of(lambda m, x: numerics.from_bits(~numerics.to_bits(x), x.dtype), smooth=False)
 _LEAKY_RELU = maths_of(_leaky_relu)
@@ -81,9 +81,9 @@ FORMULAS = {
     "sqrt": Formula(maths_of(lambda m, x: m.sqrt(x)), _REAL, flushes=True),
     "rsqrt": Formula(maths_of(lambda m, x: m.rsqrt(x)), _REAL, flushes=True),
     "reciprocal": Formula(maths_of(lambda m, x: m.reciprocal(x)), Types(FLOATS, "", LONGS), flushes=True),
-    "abs": Formula(maths_of(lambda m, x: m.abs(x)), Types(FLOATS, SIGNED, "int8 int64")),
-    "neg": Formula(maths_of(lambda m, x: m.negative(x)), Types("", "", f"int8 int64 {_NUMBERS}")),
-    "relu": Formula(maths_of(lambda m, x: m.relu(x)), Types(f"int32 {FLOATS}", "", "int64")),
+    "abs": Formula(maths_of(lambda m, x: m.abs(x), rounds=False), Types(FLOATS, SIGNED, "int8 int64")),
+    "neg": Formula(maths_of(lambda m, x: m.negative(x), rounds=False), Types("", "", f"int8 int64 {_NUMBERS}")),
+    "relu": Formula(maths_of(lambda m, x: m.relu(x), rounds=False), Types(f"int32 {FLOATS}", "", "int64")),
     "leaky_relu": Formula(_LEAKY_RELU, _REAL),
     "prelu": Formula(_LEAKY_RELU, Types("", "", FLOATS)),
     "bitwise_not": Formula(_NOT, Types("int16 uint16", f"int32 uint32 {FLOATS}", _ENDS)),

@@ -21,6 +21,7 @@ REDUCE = {
     "sum": Maths(
         lambda x, m: numerics.tree_sum(m.convert(x) if m.dtype.is_int() else x, m.saturates),
         lambda x, m: x.sum(-1),
+        rounds=True,
         keeps_nan=unless_saturating,
     ),
     "max": Maths(lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: x.max(-1), keeps_nan=unless_saturating),

@@ -9,7 +9,7 @@ from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import Exact, saturating, unless_saturating, widened
 from ascend_jax.isa.vector.elementwise import fold
 from ascend_jax.isa.vector.lanes import Lanes, Walk, clobber, per_block
-from ascend_jax.isa.vector.reductions import REDUCE, first_extreme, index_type, repeats_of
+from ascend_jax.isa.vector.reductions import REDUCE, first_extreme, identity, index_type, repeats_of
 from ascend_jax.isa.vector.support import FLOATS, LONGS, SIGNED, UNSIGNED, Types
 from ascend_jax.isa.vector.wide import Wide
 from ascend_jax.layout.access import Access, Operand
@@ -17,7 +17,7 @@ from ascend_jax.layout.access import Access, Operand
 _MAX_REPEATS = 2**14
 
 _SUM_IN_ORDER = Maths(
-    lambda x, m: fold(m.add, x[..., 0], x[..., 1:]), lambda x, m: x.sum(-1), keeps_nan=unless_saturating
+    lambda x, m: fold(m.add, x[..., 0], x[..., 1:]), lambda x, m: x.sum(-1), rounds=True, keeps_nan=unless_saturating
 )
 
 
@@ -43,6 +43,12 @@ def _walk(lanes: Lanes, src: Operand, stride: int) -> Walk:
 def _per_repeat(walk: Walk, src: Operand, stride: int, kind: str, exact: Exact) -> tuple[Access, Assign]:
     results = temporary(src.dtype).at((walk.repeats,))
     return results, Assign(results, repeats_of(walk, src, (1, stride), kind), maths=REDUCE[kind], params=(exact,))
+
+
+def _padded(results: Access, least: int, value: float) -> Access:
+    """The repeats' results, filled up to a power of two, so that rows of many lengths make few kinds of work."""
+    repeat = np.arange(max(least, 1 << (results.size - 1).bit_length()))
+    return results.operand.table(np.minimum(repeat, results.size - 1)).filled(repeat < results.size, value)
 
 
 def _per_lane(walk: Walk, src: Operand, stride: int, exact: Exact) -> tuple[Access, Assign]:
@@ -76,7 +82,7 @@ def reduce_sum(
     if not (in_order or by_lane or (arch == "a5" and walk.repeats == 1)):
         assigns += clobber(scratch, walk.repeats * dst.dtype.sizeof())
     maths = _SUM_IN_ORDER if in_order else REDUCE["sum"]
-    assigns.append(Assign(dst.table(np.asarray(0)), sums, maths=maths, params=(exact,)))
+    assigns.append(Assign(dst.table(np.asarray(0)), _padded(sums, 8, -0.0), maths=maths, params=(exact,)))
     fenced = arch == "a2" and (in_order or walk.repeats <= walk.width)
     return walk.op("reduce_sum", assigns, "any", alignment={dst.index: dst.dtype.sizeof()}, fenced=fenced)
 
@@ -113,7 +119,14 @@ def reduce_extreme(
     extremes, first = _per_repeat(walk, src, stride, kind, exact)
     used = _scratch_elements(walk, per_block(src), with_index) if arch == "a2" else 0
     assigns = [first, *clobber(scratch, used * dst.dtype.sizeof())]
-    assigns.append(Assign(dst.table(np.asarray(0)), extremes, maths=REDUCE[kind], params=(exact,)))
+    assigns.append(
+        Assign(
+            dst.table(np.asarray(0)),
+            _padded(extremes, 64, identity(kind, dst.dtype)),
+            maths=REDUCE[kind],
+            params=(exact,),
+        )
+    )
     if with_index:
         index = dst.as_type(index_type(dst.dtype))
         fields = kind, int(walk.enabled[0].argmax()), stride * per_block(src), index.dtype
