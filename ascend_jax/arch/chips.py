@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+import jax
 
 from ascend_jax.arch.rates import A2_RATES, A5_RATES, Rates
 
@@ -70,8 +71,12 @@ CHIPS = {
     "950": _950,
 }
 
-_current = ContextVar("chip", default=_B1)
-current_chip = _current.get
+# Part of the key of JAX's caches, so that a user's own `jax.jit` traces again for another chip.
+_current = jax.make_user_context(_B1)
+
+
+def current_chip() -> Chip:
+    return _current.value
 
 
 def get_chip(chip: str | Chip) -> Chip:
@@ -86,8 +91,5 @@ def get_chip(chip: str | Chip) -> Chip:
 @contextmanager
 def target(chip: str | Chip) -> Iterator[Chip]:
     """Kernels traced inside the block are for this chip: `with asc.target("a5"): ...`."""
-    token = _current.set(get_chip(chip))
-    try:
-        yield _current.get()
-    finally:
-        _current.reset(token)
+    with _current(get_chip(chip)):
+        yield _current.value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import operator
 import sys
 import sysconfig
 from collections.abc import Callable, Hashable, Iterator
@@ -95,16 +96,65 @@ def fingerprint(value: Any, seen: dict[int, Any] | None = None, attributes: tupl
 _CALLED = ("__init__", "__call__", "__post_init__")
 
 
-def _of_function(function: FunctionType, seen: dict[int, Any]) -> Hashable:
-    names, attributes = _names(function.__code__)
+def _references(function: FunctionType) -> list[Callable[[], Any]]:
+    """What fetches each thing that a function refers to."""
     library = _is_library(function.__module__) and not hasattr(function, "__kernel__")
-    parts = [
-        *(() if library else (function.__globals__.get(name, _MISSING) for name in names)),
-        *map(cell_value, function.__closure__ or ()),
-        *(function.__defaults__ or ()),
-        *(function.__kwdefaults__ or {}).values(),
+    names = () if library else _names(function.__code__)[0]
+    defaults = [name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name)]
+    return [
+        *(partial(function.__globals__.get, name, _MISSING) for name in names),
+        *(partial(cell_value, cell) for cell in function.__closure__ or ()),
+        *(partial(getattr, function, name) for name in defaults),
     ]
-    return function.__code__, *(fingerprint(part, seen, attributes) for part in parts)
+
+
+def _of_function(function: FunctionType, seen: dict[int, Any]) -> Hashable:
+    attributes = _names(function.__code__)[1]
+    return function.__code__, *(fingerprint(fetch(), seen, attributes) for fetch in _references(function))
+
+
+def _is_fixed(value: Any) -> bool:
+    """Whether being the same object means being the same."""
+    if isinstance(value, ModuleType | type):
+        return _is_library(value.__name__ if isinstance(value, ModuleType) else value.__module__)
+    if type(value) is tuple:
+        return all(map(_is_fixed, value))
+    return value is _MISSING or type(value) in _ATOMS or isinstance(value, Enum | float | np.generic)
+
+
+class Surroundings:
+    """A kernel's fingerprint, taken quickly: most of what it refers to cannot change without being replaced."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._numbers: dict[Hashable, int] = {}
+        self._fetchers: list[Callable[[], Any]] = [lambda: None]
+        self._values: list[Any] = [_MISSING]
+
+    def __call__(self) -> Hashable:
+        if not all(map(operator.is_, map(operator.call, self._fetchers), self._values)):
+            self._survey()
+        seen: dict[int, Any] = {}
+        return self._number, *[fingerprint(value, seen, attributes) for value, attributes in self._changeable]
+
+    def _survey(self) -> None:
+        functions, fetchers, values, fixed, changeable = [self._function], [], [], [], []
+        for function in functions:
+            for fetch in _references(function):
+                fetchers.append(fetch)
+                values.append(value := fetch())
+                if type(value).__name__ == "Kernel":
+                    value = getattr(value, "__wrapped__", value)
+                if type(value) is FunctionType:
+                    functions += [value] * (value not in functions)
+                    fixed.append((value.__code__, functions.index(value)))
+                elif _is_fixed(value):
+                    fixed.append(fingerprint(value))
+                else:
+                    fixed.append(None)
+                    changeable.append((value, _names(function.__code__)[1]))
+        self._number = self._numbers.setdefault(tuple(fixed), len(self._numbers))
+        self._changeable, self._values, self._fetchers = changeable, values, fetchers
 
 
 class _Identity:

@@ -16,7 +16,7 @@ from ascend_jax.collector import collector_paused
 from ascend_jax.isa.program import Program
 from ascend_jax.lang import host
 from ascend_jax.lang.arguments import Arguments, role_of
-from ascend_jax.lang.fingerprint import fingerprint
+from ascend_jax.lang.fingerprint import Surroundings
 from ascend_jax.lang.insert_sync import insert_sync
 from ascend_jax.lang.integers import at_run_time
 from ascend_jax.lang.options import Options, forced
@@ -39,6 +39,7 @@ class Kernel:
         self.signature = inspect.signature(function)
         self.roles = {name: role_of(p.annotation) for name, p in self.signature.parameters.items()}
         self.runners: OrderedDict[Hashable, list[Runner]] = OrderedDict()
+        self.surroundings = Surroundings(function)
         vars(function)["__kernel__"] = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -86,14 +87,14 @@ class Launch:
         """
         arguments, options = self._bind(args, kwargs)
         runners = self.kernel.runners
-        launch, surroundings = (self.blocks, current_chip(), options, arguments.key), fingerprint(self.kernel.function)
+        launch, surroundings = (self.blocks, current_chip(), options, arguments.key), self.kernel.surroundings()
         variants = runners.get((launch, surroundings), [])
         runner = next((runner for runner in variants if runner.valid_for(arguments)), None)
         if runner is None:
             with collector_paused():
                 runner = Runner(self._trace(arguments, options), arguments, options)
             # A kernel that changes what it refers to, as by logging to a list, is not traced again for that.
-            for key in (surroundings, fingerprint(self.kernel.function)):
+            for key in (surroundings, self.kernel.surroundings()):
                 runners[launch, key] = [runner, *variants[: _MOST_VARIANTS - 1]]
             while len(runners) > _MOST_CACHED:
                 runners.popitem(last=False)

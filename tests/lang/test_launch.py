@@ -160,3 +160,27 @@ def test_launches_compose_with_transforms():
     dx, dfactor = jax.jit(jax.vmap(jax.grad(total, (0, 1)), (None, 0)))(X, jnp.array([2.0, 5.0]))
     np.testing.assert_array_equal(dx[:, 0, 0], [2, 5])
     np.testing.assert_array_equal(dfactor, [X.sum()] * 2)
+
+
+def test_a_users_jit_notices_the_target():
+    @asc.jit
+    def ub_size(y):
+        gm(y).set_value(0, asc.LocalTensorBuffer(asc.TPosition.VECIN).size)
+
+    jitted = jax.jit(lambda y: ub_size[1](y).y[0] // 1024)
+    with asc.target("a5"):
+        assert jitted(jnp.zeros(1, int)) == 248
+    assert jitted(jnp.zeros(1, int)) == 192
+
+
+def test_a_kernel_that_logs_to_a_list_is_traced_once():
+    traces = []
+
+    @asc.jit
+    def logging(y):
+        traces.append(asc.get_block_idx())
+        gm(y).set_value(0, 1)
+
+    for _ in range(3):
+        logging[1](jnp.zeros(1))
+    assert traces == [0]
