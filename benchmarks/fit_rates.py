@@ -15,15 +15,12 @@ from ascend_jax.arch.rates import Rates
 # What each free rate would be without the rows, and how far that is trusted, as the deviation of its logarithm.
 FIRM, LOOSE = 0.15, 0.7
 PRIORS = {
-    "launch_us_per_core": (0.05, 1.5),
     "scalar_ub_cycles": (4, LOOSE),
-    "merge_cycles": (0.61, LOOSE),
     "transfer_cycles": (20, LOOSE),
     "request_cycles": (2, LOOSE),
     "l2_dirty_share": (0.9, FIRM),
     "l2_line_cycles": (0.1, LOOSE),
     "l2_request_bytes": (256, LOOSE),
-    "ub_miss_cycles": (7.3, FIRM),
     "nd2nz_miss_cycles": (7.3, LOOSE),
     "miss_latency": (150, LOOSE),
     "hbm_gb_per_s": (1600, FIRM),
@@ -32,12 +29,20 @@ PRIORS = {
 }
 ARCH_PRIORS = {
     "a2a3": {
+        "launch_us_per_core": (0.05, 1.5),
+        "merge_cycles": (0.61, LOOSE),
+        "ub_miss_cycles": (7.3, FIRM),
         "nd2nz_rate": (138, FIRM),
         "l1_miss_cycles": (7.3, LOOSE),
         "split_line_cost": (1, LOOSE),
         "same_line_cycles": (0.25, LOOSE),
     },
-    "a5": {"nd2nz_rate": (200, LOOSE), "load_latency": (200, LOOSE), "split_line_cost": (0.25, 1.5)},
+    "a5": {
+        "ub_miss_cycles": (7.3, LOOSE),
+        "nd2nz_rate": (200, LOOSE),
+        "load_latency": (200, LOOSE),
+        "split_line_cost": (0.25, 1.5),
+    },
 }
 NOISE = 0.03  # of a fully described row's time
 STEP = 0.1
@@ -62,10 +67,11 @@ class Case:
 
 
 class Fit:
-    """Least squares on logarithms, pulled towards the priors. Slopes are taken once, at the package's rates."""
+    """Least squares on logarithms, pulled towards the priors. It starts from the package's rates."""
 
     def __init__(self, cases: list[Case], arch: str) -> None:
         self.cases, self.priors = [case for case in cases if case.fitted], PRIORS | ARCH_PRIORS[arch]
+        self.centres, self.widths = np.array(list(self.priors.values())).T
         self.start = cases[0].rebuilt.terms[0][1].chip.rates
         self.point = np.log([getattr(self.start, name) for name in self.priors])
         self.errors = self._errors(self.point)
@@ -78,16 +84,24 @@ class Fit:
     def _errors(self, point: np.ndarray) -> np.ndarray:
         return np.stack([case.errors(self.rates(point)) * case.weights for case in self.cases])
 
+    def _pulls(self, point: np.ndarray) -> np.ndarray:
+        return (point - np.log(self.centres)) / self.widths
+
     def solve(self, without: str | None = None) -> np.ndarray:
         kept = np.array([case.row["family"] != without for case in self.cases])
-        centres, widths = np.array(list(self.priors.values())).T
-        slopes = np.vstack([*self.slopes[kept], np.diag(1 / widths)])
-        errors = np.concatenate([*self.errors[kept], (self.point - np.log(centres)) / widths])
-        return self.point - np.linalg.lstsq(slopes, errors)[0]
+        slopes = np.vstack([*self.slopes[kept], np.diag(1 / self.widths)])
+        return self.point - np.linalg.lstsq(slopes, np.concatenate([*self.errors[kept], self._pulls(self.point)]))[0]
 
     def improve(self) -> None:
-        self.point = (self.point + self.solve()) / 2  # a whole step overshoots where a bound changes hands
-        self.errors = self._errors(self.point)
+        """Tries half a step, since a whole one overshoots where a bound changes hands, and learns from it (Broyden)."""
+        move = (self.solve() - self.point) / 2
+        errors = self._errors(self.point + move)
+        self.slopes += (errors - self.errors - self.slopes @ move)[..., None] * move / (move @ move)
+        if self._loss(self.point + move, errors) < self._loss(self.point, self.errors):
+            self.point, self.errors = self.point + move, errors
+
+    def _loss(self, point: np.ndarray, errors: np.ndarray) -> float:
+        return np.sum(errors**2) + np.sum(self._pulls(point) ** 2)
 
 
 def main() -> None:

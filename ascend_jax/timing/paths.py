@@ -40,14 +40,15 @@ def by_line(charges: Iterable[Charge], microseconds_per_cycle: float) -> list[Li
     return sorted(lines, key=lambda line: -line.microseconds)
 
 
-def stalls(run: Simulation, cores: Iterable[int]) -> Iterator[Charge]:
-    """The time that pipes stand idle at each wait."""
-    for core in cores:
+def stalls(run: Simulation, cores: list[int]) -> Iterator[Charge]:
+    """The time that pipes stand idle at each wait, averaged over the cores of each kind."""
+    units = [run.program.cores[core].unit for core in cores]
+    for core, unit in zip(cores, units):
         instructions, starts, ends = run.program.cores[core].instructions, run.starts[core], run.ends[core]
         for pipe, lane in zip(Pipe, run.plans[core].lanes):
             for kind, index, *_ in lane:
                 if kind in (WAIT, CROSS_WAIT):
-                    yield instructions[index], pipe, ends[index] - starts[index]
+                    yield instructions[index], pipe, (ends[index] - starts[index]) / units.count(unit)
 
 
 def critical_path(run: Simulation) -> Iterator[Charge]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -69,7 +69,7 @@ class Timeline:
     @cached_property
     def busy_cycles(self) -> dict[tuple[Unit, Pipe], float]:
         """The time with work under way, waiting on memory included, summed over the cores."""
-        busy: dict[tuple[Unit, Pipe], float] = Counter()  # type: ignore[assignment]
+        busy: dict[tuple[Unit, Pipe], float] = defaultdict(float)
         for number, core in enumerate(self.program.cores):
             for pipe in self.run.plans[number].working:
                 starts, ends = self.run.spans(number, pipe)
@@ -131,7 +131,7 @@ class Timeline:
 
     @cached_property
     def stalls(self) -> list[LineTime]:
-        """How long a pipe stands idle at each wait, on the cores of the block that ends last."""
+        """How long a pipe stands idle at each wait, on a core of the block that ends last."""
         return paths.by_line(paths.stalls(self.run, self.run.slowest_block), 1 / self.chip.clock_mhz)
 
     @cached_property

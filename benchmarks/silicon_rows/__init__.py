@@ -11,7 +11,7 @@ from .topk import topk
 
 __all__ = ["Rebuilt", "Row", "measured_microseconds", "rebuild"]
 
-# The first of these fields that a row's kernel has tells its kind.
+# The first of these fields that a row's kernel has tells its kind. With none, it is element-wise.
 _BUILDERS = {
     "x_shape_nc1hwc0": convolution,
     "base_m_n_k": matmul,
@@ -20,14 +20,11 @@ _BUILDERS = {
     "dst_block_stride": relayout,
     "rows_per_step": topk,
     "pattern": loads,
-    "shape": elementwise,
 }
 
 
 def rebuild(row: Row) -> Rebuilt:
-    builder = next((builder for field, builder in _BUILDERS.items() if field in row["kernel"]), None)
-    if builder is None:
-        raise ValueError(f"no kernel here does {row['kernel'].get('op')!r}")
+    builder = next((builder for field, builder in _BUILDERS.items() if field in row["kernel"]), elementwise)
     with asc.target(chip_of(row)):
         return builder(row["kernel"], row.get("cores_used") or {})
 

@@ -131,7 +131,7 @@ def convolution(fields: Fields, cores: dict[str, int]) -> Rebuilt:
     pixels, blocks, (base_m, base_n, base_k) = height.out * width.out, cores["cube"], fields["base_m_n_k"]
     m, k = images * pixels, c1 * height.taps * width.taps * c0
     n = fields.get("n") or math.prod(fields["w_shape_fractal_z"]) // k
-    a_steps, b_steps = fields["base_k_steps_per_l1_load"].values()
+    a_steps, b_steps = (steps or 1 for steps in fields["base_k_steps_per_l1_load"].values())
     fmap = FeatureMap(x_type, height, width, c0, base_m, base_k, a_steps)
     weights = Matrix(1, w_type, n, k, base_n, base_k, b_steps, fractal=True)  # FRACTAL_Z is NZ of [n, k]
 

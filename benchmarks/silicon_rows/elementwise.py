@@ -60,16 +60,17 @@ def _add_by_scalars(z: asc.LocalTensor, x: asc.LocalTensor, y: asc.LocalTensor, 
 def elementwise(fields: Fields, cores: dict[str, int]) -> Rebuilt:
     """`z = x + y` and the like, or a list of operations on one input."""
     dtype, blocks = asc.DataType(fields.get("dtype", "float32")), cores.get("vector", 1)
-    rows, cols = fields["shape"][0], math.prod(fields["shape"][1:])
+    rows, *inner = fields.get("shape") or (fields.get("m", 0), fields.get("n", 0))
+    cols = math.prod(inner)
     chunk = fields.get("chunk_elements") or fields.get("tile_elements") or math.prod(fields.get("tile", [8192]))
     operations = fields.get("float32_vector_ops") or (GELU if "gelu" in fields["op"].lower() else None)
     symbol = re.search(r"\w ([-+*/]) \w", fields["op"])
-    if not (operations or symbol):
+    if not (rows and (operations or symbol)):
         raise ValueError(f"no kernel here does {fields['op']!r}")
     by_scalars = "scalar unit" in fields.get("compute", "")
     size, count = round_up(chunk * dtype.sizeof(), 32), 2 if operations else 3
-    packed = [[(slot * count + i) * size for i in range(count)] for slot in range(fields.get("buffer_sets", 1))]
-    addresses = [list(named.values()) for named in fields.get("ub_byte_addresses", ())] or packed
+    packed = [[(slot * count + i) * size for i in range(count)] for slot in range(fields.get("buffer_sets") or 1)]
+    addresses = [[named[key] for key in sorted(named)] for named in fields.get("ub_byte_addresses") or ()] or packed
 
     def build(turns: int) -> asc.Program:
         @jit

@@ -13,7 +13,9 @@ from .rows import Fields, Rebuilt, array, block, fence, in_gm, in_ub, jit, load_
 
 Cell = tuple[Span, Span]  # of C: its rows and its columns
 HANDOVER = 8
-_DEFAULT_STEPS = 2  # where the library chooses
+# Where a row leaves the choice to a library:
+_DEFAULT_BASE = (128, 256, 64)
+_DEFAULT_STEPS = 2
 
 
 def blocks_of(fields: Fields, m: int, n: int, cores: int, core: int) -> list[Cell]:
@@ -84,14 +86,14 @@ def _finish_on_vector_core(epilogue: Fields, cells: list[Cell], c: asc.GlobalTen
 
 def matmul(fields: Fields, cores: dict[str, int]) -> Rebuilt:
     m, n, k, blocks = fields["m"], fields["n"], fields["k"], cores["cube"]
-    base_m, base_n, base_k = fields.get("base_m_n_k") or (*fields["l1_tile_m_n_k"][:2], fields["l0_tile_m_n_k"][2])
+    base_m, base_n, base_k = fields.get("base_m_n_k") or fields.get("l0_tile_m_n_k") or _DEFAULT_BASE
     base_m, base_n = min(base_m, m), min(base_n, n)
     a, b = _operand(fields, 0, m, base_m, base_k), _operand(fields, 1, n, base_n, base_k)
     c_type, epilogue = asc.DataType(fields["dtypes"]["c"]), fields.get("epilogue")
     via_gm = not epilogue or not re.search(r"\bUB\b", epilogue.get("handover", "").split(";")[0])
 
     def lines(core: int) -> list[list[Cell]]:
-        if "core_block_m_n" not in fields:
+        if not fields.get("core_block_m_n"):
             return [_in_strips(fields.get("core_split", ""), pieces(0, m, base_m), pieces(0, n, base_n))[core::blocks]]
         cells = blocks_of(fields, m, n, blocks, core)
         return [line for cell in cells for line in lines_of(fields, cell, base_m, base_n)]
