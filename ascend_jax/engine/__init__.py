@@ -48,8 +48,8 @@ def compile_program(program: Program, tuning: Tuning | None = None) -> Executabl
 
     def evaluate(inputs: Sequence[Any], twins: Sequence[Any] | None) -> tuple[Any, Any]:
         if twins is not None:
-            outputs, twins = run_plan(plan, loops, frozenset(), inputs, twins)
-        else:
+            outputs, twins = run_plan(plan, loops, speculation.steps, inputs, twins)
+        if twins is None or speculation.steps:
             outputs, _ = run_plan(plan, loops, speculation.steps, inputs, None)
             outputs = confirmed(outputs, speculation.outputs, partial(exact, inputs))
         return [

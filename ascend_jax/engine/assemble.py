@@ -137,6 +137,8 @@ def _strided(x: jax.Array, start: Start, axes: list[tuple[int, int]]) -> jax.Arr
         grids = jnp.ix_(*(jnp.arange(count, dtype=jnp.int32) * stride for count, stride in outer))
         return take_runs(x, sum(grids, start.value), run).reshape([count for count, _ in axes])
     for index, (count, stride) in enumerate(axes):
+        if stride == 1:
+            return _cut(x, start, count, index)
         span = 1 + sum((inner - 1) * step for inner, step in axes[index + 1 :])
         column = start.map(lambda at: at % stride)  # noqa: B023
         if np.max(column.values) + span <= stride and x.shape[-1] % stride == 0:

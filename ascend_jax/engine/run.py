@@ -40,7 +40,10 @@ Reads = Iterator[tuple[Held, Start]]  # for each box of a step
 def run_plan(
     plan: Plan, loops: Mapping[int, Loop], quick: Set[int], inputs: Sequence[Any], twins: Sequence[Any] | None
 ) -> tuple[list[Any], list[Any]]:
-    """Takes the plan's inputs in their order, and gives its outputs and their twins. Steps in `quick` speculate."""
+    """Takes the plan's inputs in their order, and gives its outputs and their twins.
+
+    Steps in `quick` speculate; or, with twins, they run their plain maths, so that the outputs are only nearly right.
+    """
     given = iter(map(Held, inputs, twins or [None] * len(inputs)))
     held: dict[int, Held] = {}
     pasted = _pasted(plan) if twins is None else set()
@@ -90,8 +93,11 @@ def _run_step(step: Step, reads: Reads, quick: bool, differentiate: bool) -> Hel
     exact, twins = zip(
         *(jax.tree.map(lambda x, shape=shape: x.reshape(shape), o) for o, shape in zip(operands, shapes))
     )
-    with numerics.speculating(quick):
-        result = compute(*exact)
+    if quick and differentiate:  # only the slopes are wanted, and no choice downstream hangs on the last bit
+        result = compute.maths.smooth(*exact, *compute.params).astype(step.dtype)  # type: ignore[misc]
+    else:
+        with numerics.speculating(quick):
+            result = compute(*exact)
     assert (result.dtype, result.nbytes) == (step.dtype, step.nbytes), compute
     return Held(result, twin_of_result(compute, result, exact, twins) if differentiate else None)
 
@@ -160,6 +166,10 @@ def _run_loop(
         loop.start + place - back * loop.period for place, turns in loop.carried.items() for back in range(1, turns + 1)
     ]
     read_first = {r.array + turn * loop.period for r in references if r.moves for turn in range(loop.turns)[:3]}
+
+    # Flat already: XLA counts a reshape in the body as touching the whole array, and spreads a tiny turn over threads.
+    sliced = {r.array for r in references if not r.moves and np.ptp(r.starts)}
+    before = {**before, **{id: jax.tree.map(lambda x: x.reshape(-1), before[id]) for id in sliced}}
 
     def step_of(id: int) -> Step:
         return steps[(id - loop.start) % loop.period]

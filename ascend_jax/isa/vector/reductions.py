@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ascend_jax import numerics
 from ascend_jax.dtypes import DataType, uint32
@@ -16,6 +16,13 @@ from ascend_jax.layout.access import Access, Operand
 
 _EXTREMES = {"max": numerics.max_along, "min": numerics.min_along}
 
+
+def _at_extreme(x: Array, kind: str) -> Array:
+    """`x.max(-1)` or `x.min(-1)`, on the instruction's own search, which is quicker than XLA's."""
+    ties = x == _EXTREMES[kind](lax.stop_gradient(x))[..., None]
+    return jnp.where(ties, x, 0).sum(-1) / jnp.maximum(ties.sum(-1, jnp.float32), 1)
+
+
 # Each takes the lanes on a last axis, and an `Exact`.
 REDUCE = {
     "sum": Maths(
@@ -24,8 +31,12 @@ REDUCE = {
         rounds=True,
         keeps_nan=unless_saturating,
     ),
-    "max": Maths(lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: x.max(-1), keeps_nan=unless_saturating),
-    "min": Maths(lambda x, m: m.finish(numerics.min_along(x)), lambda x, m: x.min(-1), keeps_nan=unless_saturating),
+    "max": Maths(
+        lambda x, m: m.finish(numerics.max_along(x)), lambda x, m: _at_extreme(x, "max"), keeps_nan=unless_saturating
+    ),
+    "min": Maths(
+        lambda x, m: m.finish(numerics.min_along(x)), lambda x, m: _at_extreme(x, "min"), keeps_nan=unless_saturating
+    ),
 }
 
 
