@@ -46,39 +46,40 @@ def _look_up(array: jax.Array, index: jax.Array, address: jax.Array, access: Acc
     return move(lambda x, at: take_runs(x, at, length), array, indices=(starts,))
 
 
-def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
-    """Stores the runs one after another, each combined with what it finds."""
+_RUNS = lax.ScatterDimensionNumbers((1,), (), (0,))
+
+
+def _put_in_order(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
+    if combine is None:
+        return lax.scatter(array, starts[:, None], data, _RUNS, mode="clip")  # which a CPU does in order
 
     def put(array: jax.Array, run: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         start, values = run
-        if combine:
-            values = combine(lax.dynamic_slice(array, (start,), values.shape), values)
-        return lax.dynamic_update_slice(array, values, (start,)), None
+        combined = combine(lax.dynamic_slice(array, (start,), values.shape), values)
+        return lax.dynamic_update_slice(array, combined, (start,)), None
 
-    numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
+    return lax.scan(put, array, (starts, data))[0]
 
-    def in_order() -> jax.Array:
-        return lax.scan(put, array, (starts, data))[0]
 
-    def in_rounds() -> jax.Array:
-        """A GPU is slow at one run a step, so each round stores every run that no earlier one still overlaps."""
-        length, count = data.shape[1], len(starts)
-        by_start = jnp.argsort(starts, stable=True)
-        ordered = starts[by_start]
-        gaps = jnp.diff(ordered)
-        rank = jnp.zeros(count, jnp.int32).at[by_start].set(jnp.arange(count) - jnp.searchsorted(ordered, ordered))
+def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
+    """A GPU is slow at one run a step. So each round stores the next run of every cluster of overlapping ones."""
+    count, length = data.shape
+    ordered, runs = lax.sort_key_val(starts, jnp.arange(count))
+    clusters, runs = lax.sort((jnp.cumsum(jnp.diff(ordered, prepend=ordered[0]) >= length), runs), num_keys=2)
+    turns = jnp.arange(count) - lax.cummax(jnp.where(jnp.diff(clusters, prepend=-1), jnp.arange(count), 0))
+    turns = turns.at[runs].set(turns)
 
-        def store_round(turn: jax.Array, array: jax.Array) -> jax.Array:
-            values = combine(take_runs(array, starts, length), data) if combine else data
-            return lax.scatter(array, jnp.where(rank == turn, starts, -1)[:, None], values, numbers, mode="drop")
+    def put(turn: jax.Array | int, array: jax.Array) -> jax.Array:
+        values = combine(take_runs(array, starts, length), data) if combine else data
+        return lax.scatter(array, jnp.where(turns == turn, starts, -1)[:, None], values, _RUNS, mode="drop")
 
-        coincide_or_apart = ((gaps == 0) | (gaps >= length)).all()
-        return lax.cond(coincide_or_apart, lambda: lax.fori_loop(0, rank.max() + 1, store_round, array), in_order)
+    return lax.fori_loop(1, turns.max() + 1, put, put(0, array))
 
-    def on_cpu() -> jax.Array:
-        return in_order() if combine else lax.scatter(array, starts[:, None], data, numbers, mode="clip")  # in order
 
-    return lax.platform_dependent(cpu=on_cpu, default=in_rounds)
+def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
+    """Stores the runs as if one after another, each combined with what it finds."""
+    cpu, other = (partial(put, combine=combine) for put in (_put_in_order, _put_in_rounds))
+    return lax.platform_dependent(array, data, starts, cpu=cpu, default=other)
 
 
 def _store(

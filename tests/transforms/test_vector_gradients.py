@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from transforms.user_kernels import LANES, Ub, assert_close, fence, gm, pulled_back
+from jax import lax
+from shorthand import fence, gm
+from transforms.user_kernels import LANES, Ub, assert_close, pulled_back
 
 import ascend_jax as asc
 
@@ -197,7 +199,7 @@ A2 = {
     "cast to half": through(half, (asc.float16, "NONE")),
     "cast to bfloat16": (
         through(None, (asc.bfloat16, "RINT"))[0],
-        lambda d, a, b: a.astype(jnp.bfloat16).astype(jnp.float32) * b,
+        lambda d, a, b: lax.optimization_barrier(a.astype(jnp.bfloat16)).astype(jnp.float32) * b,
     ),
     "cast to whole floats": through(jnp.floor, (asc.float32, "FLOOR")),
     "cast to int32": through(jnp.ceil, (asc.int32, "CEIL")),
@@ -247,7 +249,9 @@ A5 = {
     "subs": with_scalar("subs", lambda d, a, s: a - s),
     "divs": with_scalar("divs", lambda d, a, s: a / s),
     "truncate": (lambda ub, d, a, b: asc.truncate(d, a, N), lambda d, a, b: straight(jnp.trunc(a), a)),
-    "cast to float8": through(lambda a: a.astype(jnp.float8_e4m3fn), (asc.float8_e4m3fn, "RINT")),
+    "cast to float8": through(
+        lambda a: lax.optimization_barrier(a.astype(jnp.float8_e4m3fn)), (asc.float8_e4m3fn, "RINT")
+    ),
     "gatherb": (
         lambda ub, d, a, b: asc.gatherb(d, a, offsets(ub, ORDER[:8] // 8 * 32), 1, asc.GatherRepeatParams()),
         lambda d, a, b: head(d, a.reshape(-1, 8)[ORDER[:8] // 8]),
