@@ -5,11 +5,11 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from types import CodeType, FrameType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import jax
 
@@ -104,3 +104,14 @@ class KernelWarning(UserWarning):
 def fault(kind: Kind, message: str) -> KernelError:
     """An error at the user's current line, to be raised."""
     return KernelError([Finding(kind, "error", message, (Location.of(user_site()),))])
+
+
+def absent(name: str, reason: str) -> Callable[..., NoReturn]:
+    """Stands in for a name of the language that is not emulated."""
+
+    def refuse(*arguments: Any, **named: Any) -> NoReturn:
+        raise fault("unsupported", f"{name}: {reason}")
+
+    refuse.__name__ = refuse.__qualname__ = name
+    refuse.__doc__ = f"Raises an error: {reason}."
+    return refuse

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import ascend_jax as asc
 from ascend_jax import dtypes
+from ascend_jax.compat.vocabulary import BASIC_API
 from ascend_jax.isa.vector.formulas import FORMULAS
 from ascend_jax.lang.recorder import recorder
 
@@ -17,28 +18,6 @@ DTYPES = list(dict.fromkeys(t for name in dtypes.__all__ if isinstance(t := geta
 DTYPES.sort(key=lambda dtype: (dtype.is_int(), dtype.is_unsigned(), dtype.bitwidth))
 SHORT = {"bfloat": "bf", "hifloat": "hif", "float8_": "", "float": "f", "uint": "u", "int": "i"}
 POSITIONS = {"UB": "VECCALC", "L1": "A1", "L0A": "A2", "L0B": "B2", "L0C": "CO1", "bias": "C2", "fixpipe": "C2PIPE2GM"}
-
-PYASC_BASIC_API = """
-ListTensorDesc TensorDesc abs add add_deq_relu add_relu add_relu_cast adds ascend_is_aic ascend_is_aiv axpy
-bilinear_interpolation bitwise_and bitwise_not bitwise_or block_reduce_max block_reduce_min block_reduce_sum brcb
-cast cast_deq check_local_memory_ia compare compare_scalar copy count_bits_cnt_same_as_sign_bit cross_core_set_flag
-cross_core_wait_flag data_cache_clean_and_invalid data_cache_preload data_copy data_copy_pad data_sync_barrier div
-dump_acc_chk_point dump_tensor duplicate exp fixpipe fused_mul_add fused_mul_add_relu gather gather_mask gatherb
-get_arch_version get_block_idx get_block_num get_cmp_mask get_data_block_size_in_bytes get_gather_mask_remain_count
-get_hccl_context get_icache_preload_status get_mrg_sort_result get_program_counter get_sort_len get_sort_offset
-get_store_atomic_config get_sub_block_idx get_sub_block_num get_sys_workspace get_system_cycle get_task_ratio ib_set
-ib_wait icache_preload init_const_value init_soc_state leaky_relu ln load_data load_data_with_sparse
-load_data_with_transpose load_image_to_local max maxs metrics_prof_start metrics_prof_stop min mins mmad
-mmad_with_sparse mrg_sort mrg_sort4 mul mul_add_dst mul_cast muls notify_next_block pair_reduce_sum pipe_barrier
-print_time_stamp printf proposal_concat proposal_extract reciprocal reduce_max reduce_min reduce_sum relu
-repeat_reduce_sum reset_mask rp_sort16 rsqrt scalar_cast scalar_count_leading_zero scalar_get_count_of_value
-scalar_get_sff_value scatter select set_aipp_functions set_atomic_add set_atomic_max set_atomic_min set_atomic_none
-set_atomic_type set_cmp_mask set_deq_scale set_fix_pipe_pre_quant_flag set_flag set_hccl_context set_hf32_mode
-set_hf32_trans_mode set_load_data_boundary set_load_data_padding_value set_load_data_repeat set_mask_count
-set_mask_norm set_mm_layout_transform set_pad_value set_store_atomic_config set_sys_workspace set_vector_mask
-shift_left shift_right sort sort32 sqrt sub sub_relu sub_relu_cast sync_all trans_data_to_5hd transpose trap
-wait_flag wait_pre_block whole_reduce_max whole_reduce_min whole_reduce_sum
-"""
 
 
 def tensor(buffer, dtype):
@@ -244,9 +223,8 @@ def table(rows_by_chip):
 
 def page():
     surveys = [inside_kernel(chip, survey) for chip in CHIPS]
-    api = PYASC_BASIC_API.split()
-    absent = [name for name in api if not hasattr(asc, name)]
-    refused = inside_kernel("a2", lambda: [name for name in api if name not in absent and refuses(name)])
+    absent = [name for name in BASIC_API if not hasattr(asc, name)]
+    refused = inside_kernel("a2", lambda: [name for name in BASIC_API if name not in absent and refuses(name)])
     lines = [
         "# Instructions by chip and type",
         "",
@@ -256,12 +234,12 @@ def page():
     ]
     for section in surveys[0]:
         lines += ["", f"## {section}", "", *table([found[section] for found in surveys])]
-    emulated = len(api) - len(absent) - len(refused)
+    emulated = len(BASIC_API) - len(absent) - len(refused)
     lines += [
         "",
         "## What is missing of pyasc's basic API",
         "",
-        f"{emulated} of its {len(api)} names are emulated.",
+        f"{emulated} of its {len(BASIC_API)} names are emulated.",
         "",
     ]
     for label, names in (("Raise `unsupported`", refused), ("Not defined", absent)):

@@ -11,8 +11,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ascend_jax.lang.host import is_array
-from ascend_jax.layout.moving import as_array, seal, unseal
+from ascend_jax.arch.sizes import ceil_div
+from ascend_jax.arrays import as_array, is_array
+from ascend_jax.layout.moving import seal, unseal
 
 Devices = Mesh | Sequence[Any] | None
 _CPU_MEMORY, _ACCELERATOR_MEMORY = 64 << 20, 4 << 30
@@ -60,7 +61,7 @@ class Chunks:
             raise TypeError(f"mesh must be a jax.sharding.Mesh or a list of devices, not {mesh!r}")
         default = _CPU_MEMORY if devices[0].platform == "cpu" else _ACCELERATOR_MEMORY
         memory = default if memory is None else at_least("memory", memory, 1)
-        most = None if chunk is None else -(-at_least("chunk", chunk, 1) // devices.size)
+        most = None if chunk is None else ceil_div(at_least("chunk", chunk, 1), devices.size)
         self.count, self._mesh = count, Mesh(devices, ("batch",))
 
         leaves, structure = jax.tree.flatten(arguments)
@@ -83,8 +84,8 @@ class Chunks:
     def _compile(self, one: Callable[..., Any], most: int) -> int:
         """For chunks of equal size, with up to `most` inputs a device. Gives the bytes that a device needs for them."""
         mesh = self._mesh
-        each = -(-self.count // mesh.size)
-        self.size = -(-each // -(-each // max(most, 1))) * mesh.size
+        each = ceil_div(self.count, mesh.size)
+        self.size = ceil_div(each, ceil_div(each, max(most, 1))) * mesh.size
         split = NamedSharding(mesh, _SPLIT)
         stacks = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=split), self._items

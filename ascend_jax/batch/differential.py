@@ -10,11 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from ascend_jax.arrays import as_array, is_array
 from ascend_jax.batch.chunks import Chunks, Devices, at_least, on_host
 from ascend_jax.batch.report import DifferentialReport, Worst, ulps
 from ascend_jax.batch.samples import KINDS
-from ascend_jax.lang.host import is_array
-from ascend_jax.layout.moving import as_array
 
 
 def differential_test(

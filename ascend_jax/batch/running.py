@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from ascend_jax.arrays import is_array
 from ascend_jax.batch.chunks import Chunks, Devices, on_host
-from ascend_jax.lang.host import is_array
 
 
 def run_batch(

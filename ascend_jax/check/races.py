@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ascend_jax.arch import Buffer, Pipe, Unit
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div
 from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.uses import CACHE_LINE, Use, shared_bytes
 from ascend_jax.check.wording import byte_ranges, event_name, finding, flag_name, mention, once_each, tensor_name
@@ -24,7 +25,7 @@ _CUBE_EVENTS = {
 
 
 def _fractals(op: Op) -> int:
-    return math.prod(-(-op.facts.get(side, 0) // 16) for side in "mn")
+    return math.prod(ceil_div(op.facts.get(side, 0), FRACTAL_ROWS) for side in "mn")
 
 
 def _safe_anyway(analysis: Analysis) -> np.ndarray:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.check.analysis import Analysis
 from ascend_jax.check.first_reads import reads_unwritten
 from ascend_jax.check.provenance import Provenance, Read
@@ -14,8 +15,6 @@ from ascend_jax.check.uses import Runs
 from ascend_jax.check.wording import byte_ranges, finding, mention, once_each, tensor_name
 from ascend_jax.errors import Finding
 from ascend_jax.flow.unwritten import leaks
-
-_BLOCK = 32
 
 
 def _runs(addresses: np.ndarray) -> Runs:
@@ -27,7 +26,7 @@ def _runs(addresses: np.ndarray) -> Runs:
 def _origin(analysis: Analysis, read: Read) -> str:
     reader = analysis.table.number(read.position)
     who, runs = mention(analysis, reader), _runs(read.addresses)
-    padding = f"UB rows are padded to {_BLOCK} bytes, so step from row to row by the padded length"
+    padding = f"UB rows are padded to {BLOCK_BYTES} bytes, so step from row to row by the padded length"
     if read.space == Buffer.SCALARS:
         if analysis.op(reader).name == "data_copy_pad":
             return f"It is padding that {who} left unspecified. Mend: {padding}, or give the copy a padding value"
@@ -36,7 +35,7 @@ def _origin(analysis: Analysis, read: Read) -> str:
     if read.space >= Buffer.GM and not analysis.program.is_internal(read.space):
         size = analysis.program.shared_bytes[read.space]
         return f"{where}, which has {size} bytes. Mend: store only the lanes that come from inside the array"
-    partial = read.space == Buffer.UB and runs[0][0] % _BLOCK
+    partial = read.space == Buffer.UB and runs[0][0] % BLOCK_BYTES
     return f"{where} before anything writes them. Mend: {padding if partial else 'write them first, or use fewer'}"
 
 

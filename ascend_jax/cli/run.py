@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ascend_jax.arrays import as_array
 from ascend_jax.cli import npy
 from ascend_jax.cli.jobs import Job, add_job_arguments, load_job, split_keyword
-from ascend_jax.layout.moving import as_array
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

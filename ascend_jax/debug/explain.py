@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.check.provenance import Provenance
 from ascend_jax.errors import Location
 from ascend_jax.isa.program import Array, Program
@@ -68,7 +69,7 @@ def explain(program: Program, array: str, index: int | tuple[int, ...]) -> Expla
     if len(at) != len(shape) or ((at >= shape) | (at < np.negative(shape))).any():
         raise IndexError(f"index {index} is outside {array}, whose shape is {spec.shape}")
     first_bit = int(np.ravel_multi_index(tuple(at), shape, mode="wrap")) * spec.dtype.bitwidth
-    addresses = np.arange(first_bit // 8, -(-(first_bit + spec.dtype.bitwidth) // 8))
+    addresses = np.arange(first_bit // 8, ceil_div(first_bit + spec.dtype.bitwidth, 8))
     provenance = Provenance(program, Buffer.GM + names.index(array), addresses)
 
     def step(core: int, number: int) -> Step:

@@ -22,6 +22,7 @@ import jax
 import numpy as np
 
 from ascend_jax.arch.parts import ALIGNMENT, Buffer, Pipe, Unit
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
 from ascend_jax.layout.access import Access, Operand
@@ -215,6 +216,11 @@ class Op:
 def indirect(op: Op, operand: int, scale: int) -> Op:
     """The same instruction, on a GM operand whose offset is known only at run time."""
     return replace(op, indirect=Indirect(operand, scale))
+
+
+def per_block(operand: Operand) -> int:
+    """C0: how many elements fill a block."""
+    return 8 * BLOCK_BYTES // operand.dtype.bitwidth
 
 
 def require_range(name: str, value: int, low: int, high: int) -> None:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, NoReturn
 
 from ascend_jax.dtypes import DataType, int16, int32
-from ascend_jax.errors import fault
+from ascend_jax.errors import absent, fault
 from ascend_jax.lang.automatic import LocalTensorAuto
 from ascend_jax.lang.constants import ConstExpr
 from ascend_jax.lang.integers import number
@@ -82,8 +82,5 @@ class TensorDesc(ListTensorDesc):
     """Not emulated, as `ListTensorDesc`."""
 
 
-def CheckLocalMemoryIAParam(*args: Any, **kwargs: Any) -> NoReturn:
-    raise fault("unsupported", "CheckLocalMemoryIAParam is not emulated: every access is checked anyway")
-
-
+CheckLocalMemoryIAParam = absent("CheckLocalMemoryIAParam", "not emulated; every access is checked anyway")
 void = None  # pyasc's name for no type

@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .algebra import Layout, leaves, product
-from .moving import as_array, as_jax, move
-from .queries import flat_modes, require_layout
+from ascend_jax.arrays import as_array, as_jax
+from ascend_jax.layout.algebra import Layout, leaves, product
+from ascend_jax.layout.moving import move
+from ascend_jax.layout.queries import flat_modes, require_layout
 
 
 def mode_sizes(layout: Layout) -> tuple[int, ...]:

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .algebra import Layout, leaves, make_layout, make_shape, require_tuple
-from .formats import FRACTAL_ROWS, c0_of, format_name, tiled
-from .moving import as_array, move
+from ascend_jax.arch.sizes import FRACTAL_ROWS
+from ascend_jax.arrays import as_array
+from ascend_jax.layout.algebra import Layout, leaves, make_layout, make_shape, require_tuple
+from ascend_jax.layout.formats import c0_of, format_name, tiled
+from ascend_jax.layout.moving import move
 
 
 class _Format:

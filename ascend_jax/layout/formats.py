@@ -5,23 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..dtypes import as_dtype
-from .algebra import Layout, Nested, make_layout, make_shape
-from .queries import capacity
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_ROWS, ceil_div
+from ascend_jax.dtypes import as_dtype
+from ascend_jax.layout.algebra import Layout, Nested, make_layout, make_shape
+from ascend_jax.layout.queries import capacity
 
-FRACTAL_ROWS = 16
-BLOCK_BITS = 256
 SCALE_C0 = 2  # MX scale factors are stored in pairs
 
 
 def c0_of(dtype: Any = None) -> int:
     """The elements in a 32-byte block, which is the width of a fractal; 16 when no type is given."""
-    return FRACTAL_ROWS if dtype is None else BLOCK_BITS // as_dtype(dtype).bitwidth
+    return FRACTAL_ROWS if dtype is None else 8 * BLOCK_BYTES // as_dtype(dtype).bitwidth
 
 
 def tiled(extent: int, inner: int) -> tuple[int, int]:
     """The (inner, outer) extents of a mode that is padded to whole tiles."""
-    return inner, -(-extent // inner)
+    return inner, ceil_div(extent, inner)
 
 
 def _nz(rows: int, cols: int, c0: int) -> tuple[Nested, Nested]:

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .algebra import ARRAYS, Layout, Nested, leaves, product
+from ascend_jax.layout.algebra import ARRAYS, Layout, Nested, leaves, product
 
 
 def get(layout: Layout, *path: int) -> Layout:

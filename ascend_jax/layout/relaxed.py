@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .addressing import offsets, require_flat, values_for
-from .algebra import Layout, Nested, leaves, make_layout, make_shape
-from .moving import as_array, as_jax
-from .queries import cosize, flat_modes, require_layout, size
+from ascend_jax.arch.sizes import round_up
+from ascend_jax.arrays import as_array, as_jax
+from ascend_jax.layout.addressing import offsets, require_flat, values_for
+from ascend_jax.layout.algebra import Layout, Nested, leaves, make_layout, make_shape
+from ascend_jax.layout.queries import cosize, flat_modes, require_layout, size
 
 MAX_ENUMERATED = 1 << 26
 
@@ -98,7 +99,7 @@ def round_layout(layout: Layout, align: Nested = 1) -> Layout:
         return rounded()
     span = 1
     for leaf in order:
-        magnitude = max(abs(steps[leaf]), -(-span // units[leaf]) * units[leaf])
+        magnitude = max(abs(steps[leaf]), round_up(span, units[leaf]))
         steps[leaf] = -magnitude if wanted[leaf] < 0 else magnitude
         span += (extents[leaf] - 1) * magnitude
     return rounded()

@@ -6,9 +6,9 @@ import warnings
 
 import jax
 
-from .algebra import Layout, Nested, make_coord, make_shape, require_tuple
-from .formats import tiled
-from .queries import require_layout
+from ascend_jax.layout.algebra import Layout, Nested, make_coord, make_shape, require_tuple
+from ascend_jax.layout.formats import tiled
+from ascend_jax.layout.queries import require_layout
 
 
 def slice(layout: Layout, coord: Nested, extent: Nested = None) -> Layout:

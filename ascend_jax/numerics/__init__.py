@@ -3,14 +3,14 @@
 Every function is pure, broadcasts like `jax.numpy`, works under `jit` and `vmap`, and has no gradient.
 """
 
-from .arithmetic import add, div, mul, reciprocal, rsqrt, sqrt, sub
-from .bits import from_bits, to_bits
-from .casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
-from .exponential import exp, log
-from .fusion import fenced, stored
-from .ordering import absolute, compare, max_along, maximum, min_along, minimum, order_key, relu
-from .speculation import speculating
-from .tree import tree_sum
+from ascend_jax.numerics.arithmetic import add, div, mul, reciprocal, rsqrt, sqrt, sub
+from ascend_jax.numerics.bits import from_bits, to_bits
+from ascend_jax.numerics.casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
+from ascend_jax.numerics.exponential import exp, log
+from ascend_jax.numerics.fusion import fenced, stored
+from ascend_jax.numerics.ordering import absolute, compare, max_along, maximum, min_along, minimum, order_key, relu
+from ascend_jax.numerics.speculation import speculating
+from ascend_jax.numerics.tree import tree_sum
 
 __all__ = [
     "absolute",

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from . import corrected, speculation, subnormal
-from .bits import SIGN, elementwise, from_bits, is_float, pin, to_bits, unfoldable
-from .fusion import computed_once
-from .rounding import narrow, widen
+from ascend_jax.numerics import corrected, speculation, subnormal
+from ascend_jax.numerics.bits import SIGN, elementwise, from_bits, is_float, pin, to_bits, unfoldable
+from ascend_jax.numerics.fusion import computed_once
+from ascend_jax.numerics.rounding import narrow, widen
 
 Operation = Callable[..., Array]
 

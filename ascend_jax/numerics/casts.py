@@ -10,10 +10,10 @@ import ml_dtypes
 import numpy as np
 from jax import Array
 
-from ..dtypes import DataType, float8_e8m0fnu, float32, float64, hifloat8, int4, int32, int64, uint32, uint64
-from . import float8, wide
-from .bits import bits_of, from_bits, is_float, is_nan, magnitude_bits, to_bits
-from .rounding import narrow, round_to_integer, shorten, widen
+from ascend_jax.dtypes import DataType, float8_e8m0fnu, float32, float64, hifloat8, int4, int32, int64, uint32, uint64
+from ascend_jax.numerics import float8, wide
+from ascend_jax.numerics.bits import bits_of, from_bits, is_float, is_nan, magnitude_bits, to_bits
+from ascend_jax.numerics.rounding import narrow, round_to_integer, shorten, widen
 
 _MODES = ("NONE", "RINT", "FLOOR", "CEIL", "ROUND", "TRUNC", "ODD")
 _TIES = {"even": "RINT", "away": "ROUND"}

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .bits import INFINITY, MIN_NORMAL, SIGN, from_bits, magnitude_bits, to_bits
-from .rounding import LEADING_BIT, pack, unpack
+from ascend_jax.numerics.bits import INFINITY, MIN_NORMAL, SIGN, from_bits, magnitude_bits, to_bits
+from ascend_jax.numerics.rounding import LEADING_BIT, pack, unpack
 
 
 def div(a: Array, b: Array) -> Array:

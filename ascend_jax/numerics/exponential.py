@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from . import speculation
-from .bits import MIN_NORMAL, elementwise, from_bits, pin, to_bits, unfoldable
-from .fusion import computed_once, read_once
-from .rounding import narrow, widen
-from .subnormal import EDGE, EDGE_BITS, SCALE, SCALE_BITS, scale_subnormals
+from ascend_jax.numerics import speculation
+from ascend_jax.numerics.bits import MIN_NORMAL, elementwise, from_bits, pin, to_bits, unfoldable
+from ascend_jax.numerics.fusion import computed_once, read_once
+from ascend_jax.numerics.rounding import narrow, widen
+from ascend_jax.numerics.subnormal import EDGE, EDGE_BITS, SCALE, SCALE_BITS, scale_subnormals
 
 # ln 2 in two parts. The first has so few bits that its product with any exponent is exact.
 _LN2_HIGH = 355 / 512

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..dtypes import DataType, hifloat8
-from .bits import from_bits, is_nan, magnitude_bits, to_bits
+from ascend_jax.dtypes import DataType, hifloat8
+from ascend_jax.numerics.bits import from_bits, is_nan, magnitude_bits, to_bits
 
 HIFLOAT8_MAX = 2.0**15
 _HIFLOAT8_INFINITY = 0x6F

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .bits import from_bits, opaque, to_bits
+from ascend_jax.numerics.bits import from_bits, opaque, to_bits
 
 _LEAST_FENCED = 1 << 14
 

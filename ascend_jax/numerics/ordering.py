@@ -11,8 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .bits import bits_of, elementwise, from_bits, is_float, is_nan, magnitude_bits, nan_where, of_one_type, to_bits
-from .fusion import computed_once
+from ascend_jax.numerics.bits import (
+    bits_of,
+    elementwise,
+    from_bits,
+    is_float,
+    is_nan,
+    magnitude_bits,
+    nan_where,
+    of_one_type,
+    to_bits,
+)
+from ascend_jax.numerics.fusion import computed_once
 
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("LT", "GT", "EQ", "LE", "GE", "NE")}
 

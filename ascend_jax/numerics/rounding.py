@@ -9,7 +9,17 @@ import ml_dtypes
 import numpy as np
 from jax import Array, lax
 
-from .bits import INFINITY, MIN_NORMAL, bits_of, from_bits, is_nan, magnitude_bits, nan_where, pin, to_bits
+from ascend_jax.numerics.bits import (
+    INFINITY,
+    MIN_NORMAL,
+    bits_of,
+    from_bits,
+    is_nan,
+    magnitude_bits,
+    nan_where,
+    pin,
+    to_bits,
+)
 
 # A significand has its leading one at this bit. Its lowest bit is set if anything below was lost.
 LEADING_BIT = 29

@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .bits import MAGNITUDE, bits_of, from_bits, magnitude_bits, to_bits
-from .fusion import read_once
-from .subnormal import EDGE, divide
+from ascend_jax.numerics.bits import MAGNITUDE, bits_of, from_bits, magnitude_bits, to_bits
+from ascend_jax.numerics.fusion import read_once
+from ascend_jax.numerics.subnormal import EDGE, divide
 
 # Part of the key of JAX's caches, so that a jitted function is traced once for each mode.
 _mode = jax.make_user_context(False)

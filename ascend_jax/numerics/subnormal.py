@@ -10,8 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .bits import INFINITY, MAGNITUDE, MIN_NORMAL, SIGN, bits_of, from_bits, magnitude_bits, opaque, to_bits
-from .fusion import read_once
+from ascend_jax.numerics.bits import (
+    INFINITY,
+    MAGNITUDE,
+    MIN_NORMAL,
+    SIGN,
+    bits_of,
+    from_bits,
+    magnitude_bits,
+    opaque,
+    to_bits,
+)
+from ascend_jax.numerics.fusion import read_once
 
 SCALE = 2.0**31
 SCALE_BITS = 31 << 23

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from . import casts, speculation
-from .arithmetic import add
-from .bits import bits_of, from_bits, to_bits
-from .fusion import stored
+from ascend_jax.numerics import casts, speculation
+from ascend_jax.numerics.arithmetic import add
+from ascend_jax.numerics.bits import bits_of, from_bits, to_bits
+from ascend_jax.numerics.fusion import stored
 
 
 @partial(jax.jit, static_argnames="saturate")

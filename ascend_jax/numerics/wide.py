@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .bits import INFINITY, SIGN, is_nan, magnitude_bits, nan_where, to_bits
-from .rounding import LEADING_BIT, pack, round_off, unpack
+from ascend_jax.numerics.bits import INFINITY, SIGN, is_nan, magnitude_bits, nan_where, to_bits
+from ascend_jax.numerics.rounding import LEADING_BIT, pack, round_off, unpack
 
 _ALL_ONES = np.uint32(2**32 - 1)
 _DOUBLE_BIAS = 1023

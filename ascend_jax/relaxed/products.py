@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from ascend_jax.arch import current_chip
+from ascend_jax.arch.sizes import FRACTAL_BYTES
 from ascend_jax.dtypes import DataType, as_dtype, float32
 from ascend_jax.kernels.conv import WEIGHT_BYTES
 from ascend_jax.kernels.cube import MAX_PANEL_TERMS, PANEL_BYTES
@@ -23,7 +24,7 @@ from ascend_jax.kernels.windows import Axis
 from ascend_jax.relaxed.costs import capacity_penalty, lines_touched, pipeline_time, transfer_cycles
 from ascend_jax.relaxed.descent import Cost
 from ascend_jax.relaxed.soft import Soft
-from ascend_jax.timing.costs import FRACTAL, gathering_cycles
+from ascend_jax.timing.costs import gathering_cycles
 from ascend_jax.timing.memory import LINE
 
 _RESULT_BYTES = 4
@@ -74,7 +75,7 @@ class _Core:
         chip, soft, size = current_chip(), self.soft, self.dtype.sizeof()
         rates, steps = chip.rates, soft.parts(terms, self.tile[2])
         m, n, k = soft.parts(self.m, FRACTAL_ROWS) * FRACTAL_ROWS, self.tile[1] * self.fill, terms / steps
-        loads = k * size * (m / rates.l0a_rate + m * gathering / FRACTAL + n / rates.l0b_rate)
+        loads = k * size * (m / rates.l0a_rate + m * gathering / FRACTAL_BYTES + n / rates.l0b_rate)
         blocks = m * n / FRACTAL_ROWS**2 * k * size / BLOCK_BYTES
         cube = blocks * (rates.float32_block_cycles if self.dtype is float32 else 1) + rates.mmad_cycles
         waits = rates.l0_latency + rates.mmad_latency + 2 * rates.flag_latency

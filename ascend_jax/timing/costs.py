@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from ascend_jax.arch import Buffer, Chip, Pipe
 from ascend_jax.arch.rates import Rates
+from ascend_jax.arch.sizes import FRACTAL_BYTES
 from ascend_jax.isa.op import Op
 from ascend_jax.layout.access import Access
 from ascend_jax.timing.memory import Transfer
-
-FRACTAL = 512
 
 
 class Cost(NamedTuple):
@@ -60,7 +59,7 @@ def bytes_moved(op: Op) -> int:
 def multiply_cycles(op: Op, rates: Rates) -> float:
     """The cube's own time: a cycle for each 16 x 16 block of the result and 32 bytes of k."""
     if "k" not in op.facts:
-        return bytes_moved(op) / (2 * FRACTAL)
+        return bytes_moved(op) / (2 * FRACTAL_BYTES)
     bits = min(
         access.operand.dtype.bitwidth for access in op.reads if access.operand.buffer in (Buffer.L0A, Buffer.L0B)
     )
@@ -93,8 +92,8 @@ def _l0_load_cycles(op: Op, rates: Rates) -> float:
     if target not in (Buffer.L0A, Buffer.L0B):
         return bytes_moved(op) / (rates.on_chip_rate if target == Buffer.UB else rates.table_rate)
     into_b = rates.l0b_transposing_rate if op.facts.get("transpose") else rates.l0b_rate
-    per_fractal = FRACTAL / (rates.l0a_rate if target == Buffer.L0A else into_b)
-    fractals = op.facts.get("fractals") or math.ceil(bytes_moved(op) / FRACTAL)
+    per_fractal = FRACTAL_BYTES / (rates.l0a_rate if target == Buffer.L0A else into_b)
+    fractals = op.facts.get("fractals") or math.ceil(bytes_moved(op) / FRACTAL_BYTES)
     window = op.facts.get("window")
     return fractals * (per_fractal + (gathering_cycles(window.stride[1], op.facts["out_width"]) if window else 0))
 

@@ -7,12 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from ascend_jax.arch import Buffer, Chip
+from ascend_jax.arch.sizes import BLOCK_BYTES, REPEAT_BLOCKS, REPEAT_BYTES, ceil_div
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.program import Place
 from ascend_jax.layout.access import Access
 
-BLOCK = 32
-REPEAT = 256
 GROUPS = 16
 BANK_SET = 1 << 16  # on A2, each 64 KiB of UB has its own 16 banks
 _APART = 1 << 30  # keeps different operands' blocks distinct, and in their banks
@@ -54,7 +53,7 @@ def vector_cycles(op: Op, places: tuple[Place, ...], chip: Chip) -> float:
         space, address, _ = places[index]
         if space == Buffer.UB:
             within = address // BANK_SET == (address + end - 1) // BANK_SET
-            standard = address - address % BANK_SET + address % (GROUPS * BLOCK) if within else address
+            standard = address - address % BANK_SET + address % (GROUPS * BLOCK_BYTES) if within else address
             addresses.append((index, moved.setdefault(address, standard + len(moved) * _APART)))
     return _cycles(op, tuple(addresses), chip)
 
@@ -64,10 +63,10 @@ def _cycles(op: Op, addresses: tuple[tuple[int, int], ...], chip: Chip) -> float
     reads, writes = in_ub(op.reads), in_ub(op.writes)
     if op.name.startswith("mrg_sort"):
         return sum(map(nbytes, writes)) / _RECORD * chip.rates.merge_cycles
-    repeats = op.facts.get("repeats") or -(-max(map(nbytes, reads + writes), default=1) // REPEAT)
+    repeats = op.facts.get("repeats") or ceil_div(max(map(nbytes, reads + writes), default=1), REPEAT_BYTES)
     wide = any(access.dtype.itemsize > 2 for access in reads[:1])
     cycles = np.full(repeats, _RATES.get(op.name, (1, 1))[wide])
-    second_pass = chip.rates.vector_latency + cycles[0] * -(-repeats // 64) if op.name in _TWO_PASSES else 0
+    second_pass = chip.rates.vector_latency + cycles[0] * ceil_div(repeats, 64) if op.name in _TWO_PASSES else 0
     read, written = (_blocks(op, accesses, dict(addresses), repeats) for accesses in (reads, writes))
     if chip.arch == "a5":
         return _with_conflicts_a5(cycles, read, written) + second_pass
@@ -80,9 +79,9 @@ def _blocks(op: Op, accesses: list[Access], addresses: dict[int, int], repeats: 
     columns = [np.full((repeats, 1), -1)]
     for index, block_stride, repeat_stride in op.facts.get("strides", ()):
         if index in sizes and index in addresses:
-            count = min(-(-sizes[index] // (repeats * BLOCK)), REPEAT // BLOCK)
+            count = min(ceil_div(sizes[index], repeats * BLOCK_BYTES), REPEAT_BLOCKS)
             steps = np.add.outer(np.arange(repeats) * repeat_stride, np.arange(count) * block_stride)
-            columns.append(addresses[index] // BLOCK + steps)
+            columns.append(addresses[index] // BLOCK_BYTES + steps)
     blocks = np.sort(np.hstack(columns))
     return np.where(np.diff(blocks, prepend=-1) > 0, blocks, -1)
 
@@ -117,5 +116,5 @@ def _with_conflicts_a2(cycles: np.ndarray, read: np.ndarray, written: np.ndarray
 
 
 def _bank_bits(blocks: np.ndarray) -> list[int]:
-    banks = (blocks * BLOCK % _APART // BANK_SET * GROUPS + blocks % GROUPS) % 63
+    banks = (blocks * BLOCK_BYTES % _APART // BANK_SET * GROUPS + blocks % GROUPS) % 63
     return np.bitwise_or.reduce(np.where(blocks >= 0, 1 << banks, 0), axis=1).tolist()

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.dtypes import float32, int32, uint32, uint64
 from ascend_jax.errors import fault
 from ascend_jax.isa.cube.mmad import require_unit_flag
 from ascend_jax.isa.cube.quantise import NARROW, PER_COLUMN, QUANTISE, QuantModes, require_conversion
-from ascend_jax.isa.movement.addressing import BLOCK, ROWS, ceil_div, grid, nz, per_block, round_up, steps, strips
+from ascend_jax.isa.movement.addressing import grid, nz, steps, strips
 from ascend_jax.isa.movement.blocks import burst_facts
 from ascend_jax.isa.movement.rules import U12, U16, U32, require_chip, require_fields, require_multiple, require_path
-from ascend_jax.isa.op import Assign, Op
+from ascend_jax.isa.op import Assign, Op, per_block
 from ascend_jax.layout.access import Access, Operand
 
 _OUT = (Buffer.L0C, Buffer.GM), (Buffer.L0C, Buffer.L1)
@@ -81,12 +82,12 @@ def _destination(arch: str, dst: Operand, params: FixpipeParamsV220, route: Rout
         row_step, col_step, lines, length = (params.dst_stride, 1, m, n) if by_rows else (1, params.dst_stride, n, m)
         written = grid(dst, steps(params.nd_num, params.dst_nd_stride), steps(m, row_step), steps(n, col_step))
         return written, burst_facts(params.nd_num * lines, length * size)
-    width = 8 if params.is_channel_split else max(ROWS, per_block(dst))
+    width = 8 if params.is_channel_split else max(FRACTAL_ROWS, per_block(dst))
     pitch = params.dst_stride * (per_block(dst) if arch == "a2" or route.name != "fixpipe" else 1)
     columns, bursts = np.arange(n), burst_facts(ceil_div(n, width), m * width * size)
     written = grid(dst, steps(1), steps(m, width), strips(columns, width, pitch))
-    if round_up(n, ROWS) % width:  # 16 last columns that have no partner stay 16 wide
-        widths = np.where(columns < n - n % width, width, ROWS)
+    if round_up(n, FRACTAL_ROWS) % width:  # 16 last columns that have no partner stay 16 wide
+        widths = np.where(columns < n - n % width, width, FRACTAL_ROWS)
         written = dst.table(steps(m)[None, :, None] * widths + strips(columns, width, pitch))
     return written, bursts
 
@@ -100,8 +101,9 @@ def _build(
     m, n, count = params.m_size, params.n_size, 1 if route.layout == CO2Layout.NZ else params.nd_num
     if not (m and n and count):
         return None
-    matrices = steps(count, params.src_nd_stride * (ROWS * ROWS if arch == "a2" else ROWS), route.src_start)
-    read = grid(src, matrices, *nz(steps(m, route.src_row_stride), np.arange(n), params.src_stride, ROWS))
+    stride_unit = FRACTAL_ROWS**2 if arch == "a2" else FRACTAL_ROWS
+    matrices = steps(count, params.src_nd_stride * stride_unit, route.src_start)
+    read = grid(src, matrices, *nz(steps(m, route.src_row_stride), np.arange(n), params.src_stride, FRACTAL_ROWS))
     written, bursts = _destination(arch, dst, params, route)
     settings = dst.dtype, bool(params.relu_en), route.saturate and dst.dtype.is_float() and dst.dtype.bitwidth < 32
     if words:
@@ -114,7 +116,7 @@ def _build(
         assign = Assign(written, read)
     nz2nd = route.layout != CO2Layout.NZ
     facts = {"m": m * count, "n": n, "unit_flag": params.unit_flag, "nz2nd": nz2nd} | bursts
-    return Op(route.name, pipe, [assign], facts, {} if nz2nd else {dst.index: BLOCK})
+    return Op(route.name, pipe, [assign], facts, {} if nz2nd else {dst.index: BLOCK_BYTES})
 
 
 def fixpipe(arch: str, dst: Operand, src: Operand, params: FixpipeParamsV220, route: Route) -> Op | None:
@@ -128,11 +130,12 @@ def fixpipe_halves(
     if params.quant_pre != QuantModes.NoQuant or params.relu_en or route.layout == CO2Layout.COLUMN_MAJOR:
         raise fault("unsupported", "with dual_dst_ctl, fixpipe has no quantisation, relu or COLUMN_MAJOR layout")
     side = "m_size" if by_rows else "n_size"
-    require_multiple(side, getattr(params, side), 2 if by_rows else 2 * ROWS, "for dual_dst_ctl")
+    require_multiple(side, getattr(params, side), 2 if by_rows else 2 * FRACTAL_ROWS, "for dual_dst_ctl")
     size = getattr(params, side) // 2
     half = params._replace(**{side: size})
     first = fixpipe(arch, dst, src, half, route)
-    last = fixpipe(arch, second, src, half, route._replace(src_start=size * (ROWS if by_rows else params.src_stride)))
+    second_start = size * (FRACTAL_ROWS if by_rows else params.src_stride)
+    last = fixpipe(arch, second, src, half, route._replace(src_start=second_start))
     if not (first and last):
         return None
     return replace(

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch.sizes import FRACTAL_BYTES, FRACTAL_ROWS
 from ascend_jax.errors import fault
 from ascend_jax.isa.cube.nibbles import transposing
-from ascend_jax.isa.movement.addressing import FRACTAL, ROWS, as_lanes, grid, nz, per_block, steps, strips
+from ascend_jax.isa.movement.addressing import as_lanes, grid, nz, steps, strips
 from ascend_jax.isa.movement.blocks import burst_facts
 from ascend_jax.isa.movement.rules import (
     U8,
@@ -20,7 +21,7 @@ from ascend_jax.isa.movement.rules import (
     require_same_type,
     require_width,
 )
-from ascend_jax.isa.op import Assign, Op
+from ascend_jax.isa.op import Assign, Op, per_block
 from ascend_jax.layout.access import Operand
 
 GM, L1, L0A, L0B = Buffer.GM, Buffer.L1, Buffer.L0A, Buffer.L0B
@@ -78,7 +79,7 @@ class LoadData2dTransposeParamsV2(NamedTuple):
 
 
 def _load(name: str, pipe: Pipe, assigns: list[Assign], fractals: int, transpose: bool, burst: int = 1) -> Op:
-    facts = {"fractals": fractals, "transpose": bool(transpose)} | burst_facts(fractals // burst, burst * FRACTAL)
+    facts = {"fractals": fractals, "transpose": bool(transpose)} | burst_facts(fractals // burst, burst * FRACTAL_BYTES)
     return Op(name, pipe, assigns, facts)
 
 
@@ -111,10 +112,10 @@ def load_2d(arch: str, dst: Operand, src: Operand, params: LoadData2DParams) -> 
         return None
     dst, src = as_lanes(dst), as_lanes(src)
     c0 = per_block(src)
-    inside = steps(ROWS, c0), steps(c0)
+    inside = steps(FRACTAL_ROWS, c0), steps(c0)
     sources = steps(params.repeat_times, -params.src_stride if params.addr_mode else params.src_stride)
-    read = grid(src, (params.start_index + sources) * ROWS * c0, *inside[:: -1 if params.if_transpose else 1])
-    written = grid(dst, steps(params.repeat_times, (params.dst_gap + 1) * ROWS * c0), *inside)
+    read = grid(src, (params.start_index + sources) * FRACTAL_ROWS * c0, *inside[:: -1 if params.if_transpose else 1])
+    written = grid(dst, steps(params.repeat_times, (params.dst_gap + 1) * FRACTAL_ROWS * c0), *inside)
     burst = params.repeat_times if params.src_stride == 1 else 1
     return _load("load_data", pipe, [Assign(written, read)], params.repeat_times, params.if_transpose, burst)
 
@@ -129,26 +130,26 @@ def load_window(arch: str, dst: Operand, src: Operand, params: LoadData2DParamsV
     if not params.if_transpose:
         dst, src = as_lanes(dst), as_lanes(src)
     c0 = per_block(src)
-    rows, cols = np.arange(ROWS * params.m_step), np.arange(c0 * params.k_step)
-    first = ROWS * (params.m_start_position + params.k_start_position * abs(params.src_stride))
-    src_axes = nz(first + rows, cols, ROWS * params.src_stride, c0)
+    rows, cols = np.arange(FRACTAL_ROWS * params.m_step), np.arange(c0 * params.k_step)
+    first = FRACTAL_ROWS * (params.m_start_position + params.k_start_position * abs(params.src_stride))
+    src_axes = nz(first + rows, cols, FRACTAL_ROWS * params.src_stride, c0)
     if params.if_transpose:
-        require_multiple("m_step", params.m_step, max(c0 // ROWS, 1), f"to transpose {src.dtype}")
-        require_multiple("k_step", params.k_step, max(ROWS // c0, 1), f"to transpose {src.dtype}")
-        assigns = transposing(dst, nz(cols, rows, ROWS * params.dst_stride, c0)[::-1], src, src_axes)
+        require_multiple("m_step", params.m_step, max(c0 // FRACTAL_ROWS, 1), f"to transpose {src.dtype}")
+        require_multiple("k_step", params.k_step, max(FRACTAL_ROWS // c0, 1), f"to transpose {src.dtype}")
+        assigns = transposing(dst, nz(cols, rows, FRACTAL_ROWS * params.dst_stride, c0)[::-1], src, src_axes)
     else:
-        assigns = [Assign(grid(dst, *nz(rows, cols, ROWS * params.dst_stride, c0)), grid(src, *src_axes))]
+        assigns = [Assign(grid(dst, *nz(rows, cols, FRACTAL_ROWS * params.dst_stride, c0)), grid(src, *src_axes))]
     return _load("load_data", pipe, assigns, params.m_step * params.k_step, params.if_transpose, params.m_step)
 
 
 def _square(c0: int, gap: int) -> tuple[np.ndarray, np.ndarray]:
     """The axes of a square whose fractals, `gap` apart, are stacked; or side by side, if they are narrow."""
-    side, pitch = np.arange(max(c0, ROWS)), (gap + 1) * ROWS * c0
-    return strips(side, ROWS, pitch, c0), strips(side, c0, pitch)
+    side, pitch = np.arange(max(c0, FRACTAL_ROWS)), (gap + 1) * FRACTAL_ROWS * c0
+    return strips(side, FRACTAL_ROWS, pitch, c0), strips(side, c0, pitch)
 
 
 def _square_fractals(operand: Operand) -> int:
-    return max(per_block(operand) // ROWS, ROWS // per_block(operand))
+    return max(per_block(operand) // FRACTAL_ROWS, FRACTAL_ROWS // per_block(operand))
 
 
 def _load_squares(arch: str, dst: Operand, src: Operand, params: LoadData2dTransposeParamsV2) -> Op | None:
@@ -159,8 +160,9 @@ def _load_squares(arch: str, dst: Operand, src: Operand, params: LoadData2dTrans
         return None
     c0 = per_block(src)
     sources = steps(params.repeat_times, -params.src_stride if params.addr_mode else params.src_stride)
-    src_axes = (params.start_index + sources) * ROWS * c0, *_square(c0, params.src_frac_gap)
-    dst_axes = steps(params.repeat_times, (params.dst_gap + 1) * ROWS * c0), *_square(c0, params.dst_frac_gap)[::-1]
+    src_axes = (params.start_index + sources) * FRACTAL_ROWS * c0, *_square(c0, params.src_frac_gap)
+    targets = steps(params.repeat_times, (params.dst_gap + 1) * FRACTAL_ROWS * c0)
+    dst_axes = targets, *_square(c0, params.dst_frac_gap)[::-1]
     fractals = params.repeat_times * _square_fractals(src)
     return _load(name, pipe, transposing(dst, dst_axes, src, src_axes), fractals, True)
 

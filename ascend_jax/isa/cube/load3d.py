@@ -8,25 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_jax.arch import CHIPS, Buffer
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.errors import fault
 from ascend_jax.isa.contraction import IMG2COL, Window
 from ascend_jax.isa.cube.load2d import INTO_L0
 from ascend_jax.isa.cube.words import Fmatrix, L3dRpt, from_word
-from ascend_jax.isa.movement.addressing import (
-    MAX_LANES,
-    ROWS,
-    as_lanes,
-    ceil_div,
-    dense,
-    grid,
-    nz,
-    per_block,
-    require_lanes,
-    round_up,
-    spread,
-    steps,
-    zz,
-)
+from ascend_jax.isa.movement.addressing import MAX_LANES, as_lanes, dense, grid, nz, require_lanes, spread, steps, zz
 from ascend_jax.isa.movement.rules import (
     U8,
     U15,
@@ -36,7 +23,7 @@ from ascend_jax.isa.movement.rules import (
     require_path,
     require_same_type,
 )
-from ascend_jax.isa.op import Assign, Op, temporary
+from ascend_jax.isa.op import Assign, Op, per_block, temporary
 from ascend_jax.isa.scalar import one
 from ascend_jax.layout.access import Access, Operand
 
@@ -95,9 +82,9 @@ def _destination(arch: str, dst: Operand, rows: Span, cols: Span, transpose: boo
     c0, order = per_block(dst), -1 if transpose else 1
     outer, inner = (rows, cols)[::order]
     if arch == "a5":
-        axes = nz(outer.target + ROWS * rpt.dst_m_position, inner.target, ROWS * rpt.dst_stride, c0)
+        axes = nz(outer.target + FRACTAL_ROWS * rpt.dst_m_position, inner.target, FRACTAL_ROWS * rpt.dst_stride, c0)
     elif dst.buffer == Buffer.L0B:
-        axes = nz(outer.target, inner.target, round_up(outer.length, ROWS), c0)
+        axes = nz(outer.target, inner.target, round_up(outer.length, FRACTAL_ROWS), c0)
     else:
         axes = zz(outer.target, inner.target, inner.length // c0, c0)
     return grid(dst, *axes[::order])
@@ -154,7 +141,7 @@ def _spans(src: Operand, load: Load3D, rpt: L3dRpt, matrix: tuple[int, int]) -> 
         raise fault("range", f"the window starts at ({load.m_start_pt}, {load.k_start_pt}), outside the {size} matrix")
     require_lanes(rpt.repeat_time * load.m_extension * extension)
     times = (1, rpt.repeat_time) if rpt.repeat_mode else (rpt.repeat_time, 1)
-    rows = _span(load.m_start_pt, load.m_extension, matrix[0], ROWS, times[0], rpt.repeat_stride)
+    rows = _span(load.m_start_pt, load.m_extension, matrix[0], FRACTAL_ROWS, times[0], rpt.repeat_stride)
     return rows, _span(start, extension, matrix[1], lanes, times[1], rpt.repeat_stride)
 
 
@@ -184,10 +171,10 @@ def load_3d(
     dst, src = as_lanes(dst), as_lanes(src)
     pad, c0 = pad.as_type(src.dtype), per_block(src)
     written = _destination(arch, dst, rows, cols, transpose, rpt)
-    fractals, out_width = rows.length // ROWS * (cols.length // c0), window.output(*shape[1:3])[1]
+    fractals, out_width = rows.length // FRACTAL_ROWS * (cols.length // c0), window.output(*shape[1:3])[1]
     facts = {"fractals": fractals, "transpose": transpose, "window": window, "out_width": out_width}
     outer, inner = (cols, rows) if transpose else (rows, cols)
-    overlaps = arch == "a5" and inner.target[-1] >= c0 and outer.target[-1] >= ROWS * rpt.dst_stride
+    overlaps = arch == "a5" and inner.target[-1] >= c0 and outer.target[-1] >= FRACTAL_ROWS * rpt.dst_stride
     warning = f"{name} overwrites its own result: dst_stride {rpt.dst_stride} is too small" if overlaps else ""
     op = partial(Op, name, pipe, facts=facts, warning=warning)
 

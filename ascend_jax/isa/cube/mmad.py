@@ -6,14 +6,15 @@ import numpy as np
 
 from ascend_jax import numerics
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.dtypes import bfloat16, float8_e4m3fn, float8_e5m2, float16, float32, hifloat8, int4, int8, int32
 from ascend_jax.errors import fault
 from ascend_jax.isa.contraction import MATMUL
 from ascend_jax.isa.cube.nibbles import UNPACK
-from ascend_jax.isa.movement.addressing import ROWS, as_lanes, ceil_div, dense, grid, nz, per_block, round_up, steps, zz
+from ascend_jax.isa.movement.addressing import as_lanes, dense, grid, nz, steps, zz
 from ascend_jax.isa.movement.conversion import converted, unchanged
 from ascend_jax.isa.movement.rules import CHIP_NAMES, U12, require_chip, require_fields, require_multiple
-from ascend_jax.isa.op import Assign, Maths, Op, temporary
+from ascend_jax.isa.op import Assign, Maths, Op, per_block, temporary
 from ascend_jax.layout.access import Access, Operand
 
 _FP8 = float8_e4m3fn, float8_e5m2
@@ -74,8 +75,8 @@ def _left_axes(arch: str, a: Operand, params: MmadParams) -> tuple[np.ndarray, n
     if params.m == 1 and not params.disable_gemv:
         return rows, cols
     if arch == "a5":
-        return nz(rows, cols, round_up(params.m, ROWS), c0)
-    k = round_up(params.k, ROWS) if params.k_direction_align else params.k
+        return nz(rows, cols, round_up(params.m, FRACTAL_ROWS), c0)
+    k = round_up(params.k, FRACTAL_ROWS) if params.k_direction_align else params.k
     return zz(rows, cols, ceil_div(k, c0), c0)
 
 
@@ -113,8 +114,8 @@ def _product(
         return None
     hf32 = (HF32_FRACTION_BITS[arch], ties) if ties and a.dtype is float32 else None
     before_a, left = _factor(a, _left_axes(arch, a, params), 1, hf32)
-    before_b, right = _factor(b, nz(np.arange(n), np.arange(k), round_up(n, ROWS), per_block(b)), -1, hf32)
-    result = grid(c, *nz(np.arange(m), np.arange(n), round_up(m, ROWS), ROWS))
+    before_b, right = _factor(b, nz(np.arange(n), np.arange(k), round_up(n, FRACTAL_ROWS), per_block(b)), -1, hf32)
+    result = grid(c, *nz(np.arange(m), np.arange(n), round_up(m, FRACTAL_ROWS), FRACTAL_ROWS))
     init = [] if zero else [grid(bias, steps(m, 0), steps(n)) if bias else result]
     product = Assign(result, left, right, *init, maths=MATMUL, item_axes=0)
     facts = {

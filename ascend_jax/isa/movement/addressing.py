@@ -4,27 +4,12 @@ import math
 
 import numpy as np
 
+from ascend_jax.arch.sizes import FRACTAL_ROWS
 from ascend_jax.dtypes import uint8, uint32
 from ascend_jax.errors import fault
 from ascend_jax.layout.access import Access, Operand
 
-BLOCK = 32  # bytes
-FRACTAL = 512  # bytes: ROWS blocks
-ROWS = 16
 MAX_LANES = 1 << 24
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, b: int) -> int:
-    return ceil_div(a, b) * b
-
-
-def per_block(operand: Operand) -> int:
-    """C0: how many elements fill a block."""
-    return 8 * BLOCK // operand.dtype.bitwidth
 
 
 def as_lanes(operand: Operand) -> Operand:
@@ -48,7 +33,8 @@ def nz(rows: np.ndarray, cols: np.ndarray, strip_rows: int, width: int) -> tuple
 
 def zz(rows: np.ndarray, cols: np.ndarray, strip_fractals: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The axes of a matrix stored in row strips of `strip_fractals` fractals each."""
-    return strips(rows, ROWS, strip_fractals * ROWS * width, width), strips(cols, width, ROWS * width)
+    fractal = FRACTAL_ROWS * width
+    return strips(rows, FRACTAL_ROWS, strip_fractals * fractal, width), strips(cols, width, fractal)
 
 
 def require_lanes(lanes: int) -> None:

@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.dtypes import bfloat16, float16, float32, int32, uint64
 from ascend_jax.errors import fault
-from ascend_jax.isa.movement.addressing import BLOCK, as_lanes, grid, per_block, steps
+from ascend_jax.isa.movement.addressing import as_lanes, grid, steps
 from ascend_jax.isa.movement.conversion import converted
 from ascend_jax.isa.movement.rules import (
     U12,
@@ -16,7 +17,7 @@ from ascend_jax.isa.movement.rules import (
     require_path,
     require_same_type,
 )
-from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.op import Assign, Op, per_block, require_range
 from ascend_jax.layout.access import Operand
 
 GM, UB, L1 = Buffer.GM, Buffer.UB, Buffer.L1
@@ -46,7 +47,7 @@ def element_aligned(dst: Operand, src: Operand) -> dict[int, int]:
 
 def _unit(arch: str, dst: Operand) -> int:
     """The bytes that `block_len` and the destination gap count."""
-    return {Buffer.BIAS: 64 if arch == "a2" else 32, Buffer.FIXPIPE: 128}.get(dst.buffer, BLOCK)
+    return {Buffer.BIAS: 64 if arch == "a2" else 32, Buffer.FIXPIPE: 128}.get(dst.buffer, BLOCK_BYTES)
 
 
 def _require_types(arch: str, dst: Operand, src: Operand) -> None:

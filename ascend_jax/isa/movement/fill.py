@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_BYTES
 from ascend_jax.errors import fault
-from ascend_jax.isa.movement.addressing import BLOCK, FRACTAL, grid, spread, steps
+from ascend_jax.isa.movement.addressing import grid, spread, steps
 from ascend_jax.isa.movement.blocks import burst_facts
 from ascend_jax.isa.movement.rules import CHIP_NAMES, U15, require_fields, require_width
 from ascend_jax.isa.op import Assign, Op
@@ -31,7 +32,7 @@ def fill(arch: str, dst: Operand, value: Operand, *fields: int) -> Op | None:
     require_fields(params, {"repeat_times": U15, "block_num": U15, "dst_gap": U15})
     if not (params.repeat_times and params.block_num):
         return None
-    pipe, unit = (Pipe.MTE2, BLOCK) if dst.buffer == Buffer.L1 else (Pipe.MTE1, FRACTAL)
+    pipe, unit = (Pipe.MTE2, BLOCK_BYTES) if dst.buffer == Buffer.L1 else (Pipe.MTE1, FRACTAL_BYTES)
     per_unit = unit // dst.dtype.sizeof()
     repeats = steps(params.repeat_times, (params.block_num + params.dst_gap) * per_unit)
     written = grid(dst, repeats, steps(params.block_num * per_unit))

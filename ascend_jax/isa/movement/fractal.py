@@ -5,18 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.errors import fault
-from ascend_jax.isa.movement.addressing import (
-    ROWS,
-    as_lanes,
-    ceil_div,
-    grid,
-    nz,
-    per_block,
-    require_lanes,
-    round_up,
-    steps,
-)
+from ascend_jax.isa.movement.addressing import as_lanes, grid, nz, require_lanes, steps
 from ascend_jax.isa.movement.blocks import burst_facts, element_aligned
 from ascend_jax.isa.movement.rules import (
     U12,
@@ -27,7 +18,7 @@ from ascend_jax.isa.movement.rules import (
     require_path,
     require_same_type,
 )
-from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.op import Assign, Op, per_block, require_range
 from ascend_jax.layout.access import Operand
 
 GM, UB, L1 = Buffer.GM, Buffer.UB, Buffer.L1
@@ -136,8 +127,8 @@ def copy_nz_to_nd(arch: str, dst: Operand, src: Operand, params: Nz2NdParamsFull
     count, rows, cols = params[:3]
     if not (count and rows and cols):
         return None
-    src_axes = nz(np.arange(rows), np.arange(cols), params.src_n_stride, ROWS)
-    read = grid(src, steps(count, params.src_nd_matrix_stride * ROWS * ROWS), *src_axes)
+    src_axes = nz(np.arange(rows), np.arange(cols), params.src_n_stride, FRACTAL_ROWS)
+    read = grid(src, steps(count, params.src_nd_matrix_stride * FRACTAL_ROWS * FRACTAL_ROWS), *src_axes)
     written = grid(dst, steps(count, params.dst_nd_matrix_stride), steps(rows, params.dst_d_stride), steps(cols))
-    facts = burst_facts(count * rows * ceil_div(cols, ROWS), min(cols, ROWS) * src.dtype.sizeof())
+    facts = burst_facts(count * rows * ceil_div(cols, FRACTAL_ROWS), min(cols, FRACTAL_ROWS) * src.dtype.sizeof())
     return Op("data_copy", pipe, [Assign(written, read)], facts, element_aligned(dst, src))

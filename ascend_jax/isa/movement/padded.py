@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES, round_up
 from ascend_jax.dtypes import DataType, uint8
 from ascend_jax.errors import fault
-from ascend_jax.isa.movement.addressing import BLOCK, as_lanes, grid, per_block, round_up, steps
+from ascend_jax.isa.movement.addressing import as_lanes, grid, steps
 from ascend_jax.isa.movement.blocks import DataCopyParams, burst_facts
 from ascend_jax.isa.movement.fractal import Nd2NzParams, copy_nd_to_nz
 from ascend_jax.isa.movement.rules import (
@@ -22,7 +23,7 @@ from ascend_jax.isa.movement.rules import (
     require_path,
     require_same_type,
 )
-from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.op import Assign, Op, per_block, require_range
 from ascend_jax.layout.access import Access, Operand
 
 GM, UB, L1 = Buffer.GM, Buffer.UB, Buffer.L1
@@ -48,14 +49,23 @@ class DataCopyPadParams(NamedTuple):
     padding_value: Any = 0
 
 
-class DataCopyPadExtParams(NamedTuple):
-    """`DataCopyPadParams` whose `padding_value` is a number of type `dtype`."""
-
+class _PadExtFields(NamedTuple):
     dtype: DataType | None = None
     is_pad: bool = False
     left_padding: int = 0
     right_padding: int = 0
     padding_value: Any = 0
+
+
+class DataCopyPadExtParams(_PadExtFields):
+    """`DataCopyPadParams` whose `padding_value` is a number of type `dtype`. As in Ascend C, `is_pad` may come first."""
+
+    __slots__ = ()
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        if values and isinstance(values[0], int | np.generic):
+            values = (named.pop("dtype", None), *values)
+        return _PadExtFields.__new__(cls, *values, **named)
 
 
 class PaddingMode(IntEnum):
@@ -104,7 +114,7 @@ def copy_pad_out(arch: str, dst: Operand, src: Operand, params: Bursts, mode: Pa
         return None
     dst, src = _in_lanes(dst, src, params, dst_gap)
     size = dst.dtype.sizeof()
-    src_pitch = nbytes if _is_compact(arch, mode) else round_up(nbytes, BLOCK) + src_gap * BLOCK
+    src_pitch = nbytes if _is_compact(arch, mode) else round_up(nbytes, BLOCK_BYTES) + src_gap * BLOCK_BYTES
     read = grid(src, steps(count, src_pitch // size), steps(nbytes // size))
     written = grid(dst, steps(count, (nbytes + dst_gap) // size), steps(nbytes // size))
     return Op("data_copy_pad", pipe, [Assign(written, read)], burst_facts(count, nbytes))
@@ -117,8 +127,8 @@ def copy_pad_in(
     pipe = require_path("data_copy_pad with padding parameters", arch, dst, src, _PATHS_IN[arch])
     _require_bursts(arch, params, inward=True)
     element = max(dst.dtype.bitwidth // 8, 1)
-    require_range("left_padding", left, 0, BLOCK // element)
-    require_range("right_padding", right, 0, BLOCK // element)
+    require_range("left_padding", left, 0, BLOCK_BYTES // element)
+    require_range("right_padding", right, 0, BLOCK_BYTES // element)
     count, nbytes, src_gap, dst_gap = params[:4]
     if not (count and nbytes):
         return None
@@ -155,6 +165,6 @@ def copy_pad_to_nz(arch: str, dst: Operand, src: Operand, params: Bursts, layout
     if burst.max() >= count or byte.max() + staged.dtype.itemsize > nbytes:
         raise fault("range", "the matrix that Nd2NzParams describes has elements that the bursts do not carry")
     burst, byte = np.divmod(staged.offsets.reshape(staged.shape), nbytes + dst_gap)
-    offsets = burst * (round_up(nbytes, BLOCK) + src_gap * BLOCK) + byte
+    offsets = burst * (round_up(nbytes, BLOCK_BYTES) + src_gap * BLOCK_BYTES) + byte
     read = Access(staged.operand, (offsets,), staged.keep, staged.fill)
     return replace(op, name="data_copy_pad", assigns=[Assign(move.dst, read)])

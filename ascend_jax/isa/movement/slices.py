@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.errors import fault
-from ascend_jax.isa.movement.addressing import BLOCK, grid, per_block, require_lanes, spread, steps
+from ascend_jax.isa.movement.addressing import grid, require_lanes, spread, steps
 from ascend_jax.isa.movement.blocks import burst_facts
 from ascend_jax.isa.movement.rules import U8, U16, U32, require_chip, require_fields, require_path, require_same_type
-from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.op import Assign, Op, per_block, require_range
 from ascend_jax.layout.access import Operand
 
 GM, UB = Buffer.GM, Buffer.UB
@@ -27,9 +28,9 @@ class SliceInfo(NamedTuple):
     """
 
     start_index: int = 0
-    end_index: int = BLOCK - 1
+    end_index: int = BLOCK_BYTES - 1
     stride: int = 0
-    burst_len: int = BLOCK
+    burst_len: int = BLOCK_BYTES
     shape_value: int = 0
 
 

@@ -7,10 +7,12 @@ import numpy as np
 from jax import Array, lax
 
 from ascend_jax import numerics
+from ascend_jax.arch.sizes import MAX_REPEATS, REPEAT_BLOCKS
 from ascend_jax.dtypes import float32
-from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
+from ascend_jax.errors import fault
+from ascend_jax.isa.op import Assign, Maths, Op, per_block, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import arithmetic_for, widened
-from ascend_jax.isa.vector.lanes import MAX_REPEATS, REPEAT_BLOCKS, Lanes, Strides, Walk, clobber, per_block, vector_op
+from ascend_jax.isa.vector.lanes import Lanes, Strides, Walk, clobber, vector_op
 from ascend_jax.isa.vector.support import BYTES, FLOAT8S, FLOATS, LONGS, SIGNED, WORDS, Types
 from ascend_jax.layout.access import Access, Operand
 
@@ -34,6 +36,8 @@ def duplicate(arch: str, dst: Operand, value: Operand, lanes: Lanes, strides: St
 
 def whole_blocks(dst: Operand, repeats: int, params: Any) -> Access:
     """[repeat, block, lane], for the instructions that take no mask and fill eight blocks a repeat."""
+    if not hasattr(params, "dst_blk_stride"):
+        raise fault("unsupported", f"this call takes BrcbRepeatParams or GatherRepeatParams, not {params!r}")
     require_range("dst_blk_stride", params.dst_blk_stride, 0, 65535)
     require_range("dst_rep_stride", params.dst_rep_stride, 0, 65535)
     size = per_block(dst)

@@ -6,18 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ascend_jax.arch.sizes import BLOCK_BYTES, REPEAT_BLOCKS, ceil_div
 from ascend_jax.dtypes import uint8
-from ascend_jax.isa.op import Assign, Maths, Op, require_range
+from ascend_jax.isa.op import Assign, Maths, Op, per_block, require_range
 from ascend_jax.isa.vector.arithmetic import keeping_bits
 from ascend_jax.isa.vector.compare import unpacked
 from ascend_jax.isa.vector.gathers import flattened, poison_like, put_rows, whole_table
-from ascend_jax.isa.vector.lanes import (
-    BLOCK_BYTES,
-    REPEAT_BLOCKS,
-    long_repeats,
-    per_block,
-    vector_op,
-)
+from ascend_jax.isa.vector.lanes import long_repeats, vector_op
 from ascend_jax.isa.vector.support import BYTES, WORDS, Types, require_type
 from ascend_jax.layout.access import Access, Operand
 
@@ -54,7 +49,7 @@ def _candidates(arch: str, dst: Operand, src: Operand, lanes: int, params: Any) 
 def _gather_mask_op(src: Operand, assigns: list[Assign], lanes: int, params: Any) -> Op:
     width = REPEAT_BLOCKS * per_block(src)
     strides = ((src.index, params.src0_block_stride, params.src0_repeat_stride),)
-    repeats = params.repeat_times * -(-lanes // width)
+    repeats = params.repeat_times * ceil_div(lanes, width)
     return vector_op("gather_mask", assigns, repeats, "any", lanes=width, sets_mask=True, strides=strides)
 
 
@@ -72,7 +67,7 @@ def gather_bits(
     """`room` is how many elements `dst` has left."""
     candidates = flattened(_candidates(arch, dst, src, lanes, params))
     require_type("gather_mask", "a pattern", pattern, f"uint{src.dtype.bitwidth}")
-    repeats, length = params.repeat_times, -(-lanes // 8)
+    repeats, length = params.repeat_times, ceil_div(lanes, 8)
     bits, unpack = unpacked(pattern.as_type(uint8).at((repeats, length), (params.src1_repeat_stride * BLOCK_BYTES, 1)))
     chosen, results = (
         flattened(bits.at((repeats, lanes), (8 * length, 1))),

@@ -6,21 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ascend_jax.arch.sizes import BLOCK_BYTES, MAX_REPEATS, REPEAT_BLOCKS
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
+from ascend_jax.isa.op import Assign, Maths, Op, per_block, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import arithmetic_for, keeping_bits, maths_of
 from ascend_jax.isa.vector.elementwise import fold
 from ascend_jax.isa.vector.fills import whole_blocks
-from ascend_jax.isa.vector.lanes import (
-    BLOCK_BYTES,
-    MAX_REPEATS,
-    REPEAT_BLOCKS,
-    Lanes,
-    Walk,
-    clobber,
-    per_block,
-    vector_op,
-)
+from ascend_jax.isa.vector.lanes import Lanes, Walk, clobber, vector_op
 from ascend_jax.isa.vector.support import BYTES, LONGS, UNSIGNED, WORDS, Types, require_type
 from ascend_jax.layout.access import Access, Operand
 

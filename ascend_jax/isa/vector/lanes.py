@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch.sizes import MAX_REPEATS, REPEAT_BLOCKS, ceil_div
 from ascend_jax.dtypes import uint8
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import Assign, Op, require_range
+from ascend_jax.isa.op import Assign, Op, per_block, require_range
 from ascend_jax.isa.program import POISON
 from ascend_jax.isa.registers import ALL_LANES
 from ascend_jax.layout.access import Access, Operand
 
-BLOCK_BYTES = 32
-REPEAT_BLOCKS = 8
-MAX_REPEATS = 255
 MAX_COUNT = 2**21  # far more than any UB holds, so that a wild count is refused before its lanes are listed
 
 Strides = tuple[int, int]  # in blocks: between the blocks of a repeat, and between repeats
@@ -38,10 +36,6 @@ class Lanes(NamedTuple):
         if self.counter:
             return self._replace(mask=repeats * width), self._replace(mask=self.mask - repeats * width)
         return self._replace(repeats=repeats), self._replace(repeats=self.repeats - repeats)
-
-
-def per_block(operand: Operand) -> int:
-    return 8 * BLOCK_BYTES // operand.dtype.bitwidth
 
 
 def strides_of(params: Any, operands: int) -> list[Strides | None]:
@@ -73,7 +67,7 @@ class Walk:
         self.strides: dict[int, Strides] = {}  # of the operands walked so far
         if lanes.counter:
             require_count(lanes.mask)
-            self.repeats = -(-lanes.mask // self.width)
+            self.repeats = ceil_div(lanes.mask, self.width)
         else:
             require_range("repeat_times", lanes.repeats, 0, max_repeats)
             self.repeats = lanes.repeats if lanes.mask % 2**self.width else 0

@@ -4,19 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ascend_jax.arch.sizes import BLOCK_BYTES, MAX_REPEATS, ceil_div
 from ascend_jax.errors import fault
-from ascend_jax.isa.op import Assign, Op, require_range
-from ascend_jax.isa.vector.lanes import (
-    BLOCK_BYTES,
-    MAX_REPEATS,
-    Lanes,
-    Walk,
-    clobber,
-    long_repeats,
-    per_block,
-    require_count,
-    vector_op,
-)
+from ascend_jax.isa.op import Assign, Op, per_block, require_range
+from ascend_jax.isa.vector.lanes import Lanes, Walk, clobber, long_repeats, require_count, vector_op
 from ascend_jax.isa.vector.support import BYTES, FLOAT8S, LONGS, WORDS, Types, require_same_type
 from ascend_jax.layout.access import Operand
 
@@ -75,7 +66,7 @@ def transpose_channels(
     require_count(size)
     units = (channels + 2 if to_last else 2 * channels + 1) * (2 if dst.dtype.bitwidth == 8 else 1)
     move = Assign(dst.at((size,)), src.at(shape, (pixels * channels, 1, shape[1])))
-    tiles = -(-size * dst.dtype.sizeof() // _TILE_BYTES)
+    tiles = ceil_div(size * dst.dtype.sizeof(), _TILE_BYTES)
     return vector_op("transpose", [*clobber(scratch, units * _TILE_BYTES if arch == "a2" else 0), move], tiles)
 
 

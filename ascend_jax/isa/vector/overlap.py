@@ -14,6 +14,7 @@ from functools import lru_cache
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.program import Place
 from ascend_jax.layout.access import Access
@@ -73,7 +74,7 @@ def _lanes(op: Op, rule: str, access: Access, shift: int, unit: int) -> tuple[np
     if rule == "accumulate":
         repeat = np.arange(access.size) % (access.shape[1] if len(access.shape) > 1 else 1)
     else:
-        lanes = -(-access.size // op.facts["repeats"])
+        lanes = ceil_div(access.size, op.facts["repeats"])
         if op.facts.get("counter"):  # the last repeat may be short; a whole one is a power of two
             lanes = 1 << (lanes - 1).bit_length()
         repeat = np.arange(access.size) // lanes

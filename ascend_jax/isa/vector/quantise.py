@@ -9,8 +9,8 @@ from jax import Array
 from ascend_jax import numerics
 from ascend_jax.arch import Pipe
 from ascend_jax.dtypes import DataType, float32, int16, uint32
-from ascend_jax.isa.op import Assign, Maths, Op
-from ascend_jax.isa.vector.lanes import Lanes, Walk, per_block, strides_of
+from ascend_jax.isa.op import Assign, Maths, Op, per_block
+from ascend_jax.isa.vector.lanes import Lanes, Walk, strides_of
 from ascend_jax.isa.vector.support import Types
 from ascend_jax.layout.access import Operand
 

@@ -7,10 +7,11 @@ import numpy as np
 from jax import Array, lax
 
 from ascend_jax import numerics
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.dtypes import DataType, uint32
-from ascend_jax.isa.op import Assign, Maths, Op, require_range
+from ascend_jax.isa.op import Assign, Maths, Op, per_block, require_range
 from ascend_jax.isa.vector.arithmetic import Exact, saturating, unless_saturating
-from ascend_jax.isa.vector.lanes import BLOCK_BYTES, Lanes, Strides, Walk, per_block
+from ascend_jax.isa.vector.lanes import Lanes, Strides, Walk
 from ascend_jax.isa.vector.support import FLOATS, SIGNED, UNSIGNED, Types
 from ascend_jax.layout.access import Access, Operand
 

@@ -4,11 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ascend_jax.arch.sizes import ceil_div, round_up
 from ascend_jax.dtypes import DataType
-from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
+from ascend_jax.isa.op import Assign, Maths, Op, per_block, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import Exact, saturating, unless_saturating, widened
 from ascend_jax.isa.vector.elementwise import fold
-from ascend_jax.isa.vector.lanes import Lanes, Walk, clobber, per_block
+from ascend_jax.isa.vector.lanes import Lanes, Walk, clobber
 from ascend_jax.isa.vector.reductions import REDUCE, first_extreme, identity, index_type, repeats_of
 from ascend_jax.isa.vector.support import FLOATS, LONGS, SIGNED, UNSIGNED, Types
 from ascend_jax.isa.vector.wide import Wide
@@ -94,7 +95,7 @@ def _scratch_elements(walk: Walk, size: int, with_index: bool) -> int:
         return results
     start = 0
     while results > 2:
-        start, results = start + -(-results // size) * size, 2 * -(-results // walk.width)
+        start, results = start + round_up(results, size), 2 * ceil_div(results, walk.width)
     return start and start + results
 
 

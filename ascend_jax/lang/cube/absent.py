@@ -1,20 +1,9 @@
 """Names of Ascend C that are not emulated. Each raises an error that says so."""
 
-from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NoReturn
+from typing import Any
 
-from ascend_jax.errors import fault
-
-
-def _absent(name: str, reason: str) -> Callable[..., NoReturn]:
-    def refuse(*arguments: Any, **named: Any) -> NoReturn:
-        raise fault("unsupported", f"{name}: {reason}")
-
-    refuse.__name__ = refuse.__qualname__ = name
-    refuse.__doc__ = f"Raises an error: {reason}."
-    refuse.unsupported = reason  # type: ignore[attr-defined]
-    return refuse
+from ascend_jax.errors import absent
 
 
 class AippInputFormat(IntEnum):
@@ -43,15 +32,15 @@ def set_aipp_functions(*arguments: Any, **named: Any) -> None:
 
 AippChannelPaddingParams = AippColorSpaceConvParams = AippDataTypeConvParams = AippParams
 AippPaddingParams = AippSingleLineParams = AippSwapParams = AippParams
-LoadImageToLocalParams = _absent("LoadImageToLocalParams", _AIPP)
-load_image_to_local = _absent("load_image_to_local", _AIPP)
-load_data_with_sparse = _absent("load_data_with_sparse", _SPARSE)
-mmad_with_sparse = _absent("mmad_with_sparse", _SPARSE)
-atomic_add = _absent("atomic_add", _STORES)
-atomic_cas = _absent("atomic_cas", _STORES)
-atomic_exch = _absent("atomic_exch", _STORES)
-atomic_max = _absent("atomic_max", _STORES)
-atomic_min = _absent("atomic_min", _STORES)
-LoadData2DMxParams = _absent("LoadData2DMxParams", _MX)
-mmad_mx = _absent("mmad_mx", _MX)
-LoadData3DParamsV1 = _absent("LoadData3DParamsV1", "neither A2 nor the 950 has it; use LoadData3DParamsV2")
+LoadImageToLocalParams = absent("LoadImageToLocalParams", _AIPP)
+load_image_to_local = absent("load_image_to_local", _AIPP)
+load_data_with_sparse = absent("load_data_with_sparse", _SPARSE)
+mmad_with_sparse = absent("mmad_with_sparse", _SPARSE)
+atomic_add = absent("atomic_add", _STORES)
+atomic_cas = absent("atomic_cas", _STORES)
+atomic_exch = absent("atomic_exch", _STORES)
+atomic_max = absent("atomic_max", _STORES)
+atomic_min = absent("atomic_min", _STORES)
+LoadData2DMxParams = absent("LoadData2DMxParams", _MX)
+mmad_mx = absent("mmad_mx", _MX)
+LoadData3DParamsV1 = absent("LoadData3DParamsV1", "neither A2 nor the 950 has it; use LoadData3DParamsV2")

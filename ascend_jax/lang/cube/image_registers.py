@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ascend_jax.arch import TPosition
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
 from ascend_jax.isa.cube.load3d import Load3D, load_3d
 from ascend_jax.isa.cube.words import FIELDS, Fmatrix, L3dRpt, from_word, pad_bits, to_word
-from ascend_jax.isa.movement.addressing import BLOCK
 from ascend_jax.isa.movement.rules import require_chip, require_multiple
 from ascend_jax.isa.op import require_range
 from ascend_jax.lang.cube.operands import Untyped, bits_of, dtype_of, hold, whole_buffer, word, wrong_params
@@ -84,7 +84,7 @@ def issue_3d(current: Recorder, dst: LocalTensor, src: LocalTensor, load: Load3D
     ring, image = None, src
     if registers.boundary:
         l1 = whole_buffer(current, TPosition.A1, dtype_of(src))
-        if src.type is l1.type and src.place[1] % BLOCK == 0:  # otherwise the plain load says what is wrong
+        if src.type is l1.type and src.place[1] % BLOCK_BYTES == 0:  # otherwise the plain load says what is wrong
             ring, image = (src.place[1], registers.boundary), l1
     issue(load_3d, (dst, image, word(current, padding, dtype_of(src))), load, *words, ring, name)
 
@@ -132,5 +132,5 @@ def set_load_data_boundary(boundary: int) -> None:
     require_chip("set_load_data_boundary", current.arch, "a2")
     if nbytes:
         require_range("a boundary other than 0", nbytes, 1024, current.chip.l1_bytes)
-        require_multiple("boundary", nbytes, BLOCK)
+        require_multiple("boundary", nbytes, BLOCK_BYTES)
     current.set_registers(boundary=nbytes)

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div
+from ascend_jax.arrays import as_jax
 from ascend_jax.isa.contraction import Window, take_pixels
 from ascend_jax.isa.cube.words import unpack_fmatrix, unpack_l3d_rpt, unpack_padding
-from ascend_jax.isa.movement.addressing import ROWS, ceil_div
 from ascend_jax.isa.program import POISON
-from ascend_jax.layout.moving import as_jax, move
+from ascend_jax.layout.moving import move
 
 MAX_ELEMENTS = 2**31 - 1
 
@@ -156,7 +157,8 @@ def img2col_from_registers(
 
     def one_window(repeat: jax.Array) -> jax.Array:
         along_m, along_k = (repeat * rpt.repeat_stride * (rpt.repeat_mode == mode) for mode in (0, 1))
-        row, tap = pos_m + along_m * ROWS + jnp.arange(rows), pos_k // c0 + along_k + jnp.arange(ceil_div(cols, c0))
+        row = pos_m + along_m * FRACTAL_ROWS + jnp.arange(rows)
+        tap = pos_k // c0 + along_k + jnp.arange(ceil_div(cols, c0))
         return _cut(source.reshape(-1, c0), pad_value, window, shape, row, tap, 1, repeat < rpt.repeat_time)[:, :cols]
 
     return jax.vmap(one_window)(jnp.arange(repeats))

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div
 from ascend_jax.errors import fault
 from ascend_jax.isa.cube.load3d import Load3D
 from ascend_jax.isa.cube.words import L3dRpt
-from ascend_jax.isa.movement.addressing import ROWS, ceil_div
 from ascend_jax.isa.movement.rules import U8
 from ascend_jax.isa.op import require_range
 from ascend_jax.lang.cube.image_registers import checked_word, fmatrix_word, issue_3d, library_padding, set_word
@@ -89,6 +89,6 @@ def load_image(dst: LocalTensor, src: LocalTensor, params: Any, config: IsResetL
         if config.is_set_padding:
             set_word(current, "padding", 0, library_padding(current, params.pad_value, dtype_of(src)))
         if current.arch == "a5" and not with_stride:
-            strips = ceil_div(operator.index(load.k_extension if load.en_transpose else load.m_extension), ROWS)
+            strips = ceil_div(operator.index(load.k_extension if load.en_transpose else load.m_extension), FRACTAL_ROWS)
             set_word(current, "l3d_rpt", 0, checked_word(L3dRpt, *current.registers.load_repeat, strips))
     issue_3d(current, dst, src, load, int(bool(params.f_matrix_ctrl)), "load_data")

@@ -4,9 +4,9 @@ import operator
 from enum import IntEnum
 from typing import Any
 
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.dtypes import DataType, as_dtype, float32, uint8
 from ascend_jax.errors import fault
-from ascend_jax.isa.movement.addressing import BLOCK
 from ascend_jax.isa.movement.modes import ATOMIC_DTYPES, DataCopyMVType, LoopModeParams
 from ascend_jax.isa.movement.padded import DataCopyExtParams, DataCopyPadExtParams
 from ascend_jax.isa.movement.rules import require_chip, require_fields
@@ -134,7 +134,7 @@ def set_loop_mode_para(loop_params: LoopModeParams, type: DataCopyMVType) -> Non
     for loop in "loop1", "loop2":
         ub_stride = f"{loop}_{ub}_stride"
         require_fields(loops, {f"{loop}_size": 2**21 - 1, ub_stride: 2**21 - 1, f"{loop}_{gm}_stride": 2**40 - 1})
-        if getattr(loops, ub_stride) % BLOCK:
+        if getattr(loops, ub_stride) % BLOCK_BYTES:
             raise fault("alignment", f"{ub_stride} is {getattr(loops, ub_stride)}, but must be a multiple of 32 bytes")
     _set_loops(type, loops)
 

@@ -6,11 +6,11 @@ from enum import IntEnum
 from typing import Any
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES, round_up
 from ascend_jax.dtypes import bfloat16, float16, float32, int8, int16, int32, uint8, uint16, uint32
 from ascend_jax.errors import fault
 from ascend_jax.isa.cube.load3d import Load3D
 from ascend_jax.isa.cube.words import L3dRpt
-from ascend_jax.isa.movement.addressing import BLOCK, round_up
 from ascend_jax.isa.movement.rules import CHIP_NAMES
 from ascend_jax.lang.cube.image_registers import checked_word, fmatrix_word, issue_3d, padding_word, set_word
 from ascend_jax.lang.cube.operands import dtype_of
@@ -116,7 +116,7 @@ def timg2col(
     if mode in (SetFmatrixMode.FMATRIX_A_AUTO, SetFmatrixMode.FMATRIX_B_AUTO):
         for write in set_img2col_fmatrix, set_img2col_rpt, set_img2col_padding:
             write(src, mode)
-    extension = round_up(int(dst.valid_col), BLOCK // src.data.dtype.sizeof()), dst.valid_row
+    extension = round_up(int(dst.valid_col), BLOCK_BYTES // src.data.dtype.sizeof()), dst.valid_row
     taps = src.stride_w, src.stride_h, src.filter_w, src.filter_h, src.dilation_w, src.dilation_h
     load = Load3D(src.channel_size, *extension, pos_k, pos_m, *taps, src.transpose)
     issue_3d(current, dst.data, src.data, load, _register_set(mode), "timg2col")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.dtypes import uint32, uint64
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import require_range
@@ -21,7 +22,7 @@ __all__ = ["bilinear_interpolation", "gather", "gather_mask", "gatherb", "get_ga
 
 def _base(name: str, base: Any, tensor: LocalTensor) -> Any:
     if not isinstance(base, Scalar):
-        size = -(-dtype_of(tensor).bitwidth // 8)
+        size = ceil_div(dtype_of(tensor).bitwidth, 8)
         require_range(name, integer(name, base), 0, 2**32 - 1)
         if int(base) % size:
             raise fault("alignment", f"{name} is {base}, but must be a multiple of the element's {size} bytes")

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from ascend_jax.arch.sizes import REPEAT_BLOCKS
 from ascend_jax.isa.vector import reductions, software_reductions
-from ascend_jax.isa.vector.lanes import REPEAT_BLOCKS
-from ascend_jax.lang.recorder import issue, recorder
+from ascend_jax.lang.recorder import issue, member, recorder
 from ascend_jax.lang.tensor import LocalTensor
 from ascend_jax.lang.vector.mask import Mask, call_form, call_form_or_register, masked
-from ascend_jax.lang.vector.params import ReduceOrder, member
+from ascend_jax.lang.vector.params import ReduceOrder
 
 __all__ = [
     "block_reduce_max",

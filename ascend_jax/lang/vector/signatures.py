@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ascend_jax.arch import Pipe
+from ascend_jax.arch.sizes import BLOCK_BYTES, MAX_REPEATS, ceil_div
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import require_range
 from ascend_jax.isa.vector.elementwise import ACCUMULATING, Variant, elementwise
 from ascend_jax.isa.vector.formulas import FORMULAS
-from ascend_jax.isa.vector.lanes import BLOCK_BYTES, MAX_REPEATS, Lanes
+from ascend_jax.isa.vector.lanes import Lanes
 from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
 from ascend_jax.lang.scalar import Scalar
 from ascend_jax.lang.sync import barrier
@@ -66,7 +67,7 @@ def _accumulate(current: Recorder, tensors: Sequence[LocalTensor], name: str, la
     meeting = gap // closing if closing and gap % closing == 0 and gap * closing >= 0 else -1
     # Where only one of them stands still they meet in one repeat, and the instruction is cut in two there.
     cut = meeting + (closing > 0)
-    repeats = -(-lanes.mask // width) if lanes.counter else lanes.repeats
+    repeats = ceil_div(lanes.mask, width) if lanes.counter else lanes.repeats
     if params.dst_blk_stride != params.src1_blk_stride or not 0 < cut < repeats <= MAX_REPEATS:
         carried = gap == closing == 0 and params.dst_blk_stride == params.src1_blk_stride
         return _run(current, tensors, Variant(name, carried=carried), lanes, params)

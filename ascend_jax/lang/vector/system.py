@@ -1,13 +1,12 @@
 """Scalar helpers, caches and system variables."""
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NoReturn
 
+from ascend_jax.arch.sizes import BLOCK_BYTES
 from ascend_jax.dtypes import DataType, float16, float32, int32
-from ascend_jax.errors import fault
+from ascend_jax.errors import absent, fault
 from ascend_jax.isa.registers import Registers
-from ascend_jax.isa.vector.lanes import BLOCK_BYTES
 from ascend_jax.lang.integers import RuntimeInt
 from ascend_jax.lang.recorder import recorder
 from ascend_jax.lang.scalar import Scalar
@@ -157,28 +156,16 @@ def get_hccl_context(index: int) -> GlobalAddress:
     return _recall((get_hccl_context, index), "set_hccl_context")
 
 
-def _unsupported(name: str, reason: str) -> Callable[..., NoReturn]:
-    def call(*args: Any, **kwargs: Any) -> NoReturn:
-        raise fault("unsupported", f"{name} {reason}")
-
-    call.__name__ = call.__qualname__ = name
-    return call
-
-
-_OLDER_CHIPS = "exists only on chips older than A2"
-mrg_sort4 = _unsupported("mrg_sort4", f"{_OLDER_CHIPS}; use mrg_sort")
-rp_sort16 = _unsupported("rp_sort16", f"{_OLDER_CHIPS}; use sort32")
-proposal_concat = _unsupported("proposal_concat", _OLDER_CHIPS)
-proposal_extract = _unsupported("proposal_extract", _OLDER_CHIPS)
-vector_padding = _unsupported("vector_padding", _OLDER_CHIPS)
-check_local_memory_ia = _unsupported(
-    "check_local_memory_ia", "is not emulated; asc.check holds every access to its tensor"
-)
-get_arch_version = _unsupported("get_arch_version", "is not emulated")
-get_program_counter = _unsupported("get_program_counter", "is not emulated")
-get_system_cycle = _unsupported("get_system_cycle", "is not emulated; asc.estimate predicts times")
-pop_stack_buffer = _unsupported("pop_stack_buffer", "is not emulated; give a TBuf the memory")
-get_reduce_repeat_sum_spr = _unsupported("get_reduce_repeat_sum_spr", "is not emulated; read the result with get_value")
-get_reduce_repeat_max_min_spr = _unsupported(
-    "get_reduce_repeat_max_min_spr", "is not emulated; use reduce_max or reduce_min"
-)
+_OLDER_CHIPS = "only chips older than A2 have it"
+mrg_sort4 = absent("mrg_sort4", f"{_OLDER_CHIPS}; use mrg_sort")
+rp_sort16 = absent("rp_sort16", f"{_OLDER_CHIPS}; use sort32")
+proposal_concat = absent("proposal_concat", _OLDER_CHIPS)
+proposal_extract = absent("proposal_extract", _OLDER_CHIPS)
+vector_padding = absent("vector_padding", _OLDER_CHIPS)
+check_local_memory_ia = absent("check_local_memory_ia", "not emulated; asc.check holds every access to its tensor")
+get_arch_version = absent("get_arch_version", "not emulated")
+get_program_counter = absent("get_program_counter", "not emulated")
+get_system_cycle = absent("get_system_cycle", "not emulated; asc.estimate predicts times")
+pop_stack_buffer = absent("pop_stack_buffer", "not emulated; give a TBuf the memory")
+get_reduce_repeat_sum_spr = absent("get_reduce_repeat_sum_spr", "not emulated; read the result with get_value")
+get_reduce_repeat_max_min_spr = absent("get_reduce_repeat_max_min_spr", "not emulated; use reduce_max or reduce_min")
