@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from transforms.user_kernels import Ub, gm, quick_jit
+from shorthand import gm
+from transforms.user_kernels import Ub, quick_jit
 
 import ascend_jax as asc
 from ascend_jax import relaxed

@@ -1,25 +1,15 @@
 """What the small kernels of these tests share."""
 
 import numpy as np
+from shorthand import gm
 
 import ascend_jax as asc
 
 Event, Pipe, Position = asc.HardEvent, asc.PipeID, asc.TPosition
 
 
-def gm(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
-
-
 def ub(slot, dtype=asc.float32, count=64):
     return asc.LocalTensor(dtype, Position.VECCALC, 1024 * slot, count)
-
-
-def sync(event, event_id=0):
-    asc.set_flag(Event[event], event_id)
-    asc.wait_flag(Event[event], event_id)
 
 
 def trace(body, *args, blocks=1, target="a2", dtype=np.float32, size=1024, **options):

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from check.faulty import Position, clean, findings, only, sync, trace, ub
+from check.faulty import Position, clean, findings, only, trace, ub
+from shorthand import fence
 
 import ascend_jax as asc
 
@@ -50,9 +51,9 @@ def test_padded_rows_read_as_dense():
     def body(x, y, dense):
         rows, count = ub(0, asc.float16), asc.DataCopyExtParams(2, 18)
         asc.data_copy_pad(rows, x, count, asc.DataCopyPadExtParams(asc.float16))
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.relu(ub(1, asc.float16), rows, 32)
-        sync("V_MTE3")
+        fence("V_MTE3")
         asc.data_copy_pad(y, ub(1, asc.float16), asc.DataCopyExtParams(1, 36) if dense else count)
 
     says = ["bytes 18..32 of GM array y", "rows are padded to 32 bytes"]
@@ -63,10 +64,10 @@ def test_padded_rows_read_as_dense():
 def test_unwritten_bytes_are_followed_to_the_instruction_that_read_them():
     def body(x, y, stored):
         asc.data_copy(ub(0), x, 32)
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.exp(ub(1), ub(0), 64)
         asc.abs(ub(2), ub(1), 64)
-        sync("V_MTE3")
+        fence("V_MTE3")
         asc.data_copy(y, ub(2), stored)
 
     only("uninitialised", body, 40, says=["bytes 128..160 of GM array y", "reads bytes 128..160 of UB"], lines=["exp"])
@@ -75,7 +76,7 @@ def test_unwritten_bytes_are_followed_to_the_instruction_that_read_them():
 
 def copy(x, y, source, target, count):
     asc.data_copy(ub(0), x[source:], 64)
-    sync("MTE2_MTE3")
+    fence("MTE2_MTE3")
     asc.data_copy(y[target:], ub(0), count)
 
 

@@ -1,7 +1,8 @@
 import pytest
-from check.faulty import Event, Pipe, clean, findings, only, sync, trace, ub
+from check.faulty import Event, Pipe, clean, findings, only, trace, ub
 from check.mutants import is_reported, without
 from check.random_programs import random_program
+from shorthand import fence
 
 import ascend_jax as asc
 
@@ -11,7 +12,7 @@ def test_a_wait_with_no_set():
         asc.set_flag(Event.MTE2_V, 1)
         for _ in range(waits):
             asc.wait_flag(Event.MTE2_V, 1)
-        sync("V_MTE3")  # stuck too, but only behind the other
+        fence("V_MTE3")  # stuck too, but only behind the other
 
     finding = only("deadlock", body, 2, blocks=3, says=["MTE2_V id 1", "pass 2 of 2", "pairs with"], lines=["set_flag"])
     assert finding.count == 3
@@ -89,8 +90,8 @@ def test_flags_left_set():
 
 
 def test_an_event_that_the_core_lacks():
-    assert {finding.kind for finding in findings(lambda x, y: sync("MTE1_M"))} == {"flag"}
-    clean(lambda x, y: sync("MTE1_M"), kernel_type=asc.KernelType.AIC_ONLY)
+    assert {finding.kind for finding in findings(lambda x, y: fence("MTE1_M"))} == {"flag"}
+    clean(lambda x, y: fence("MTE1_M"), kernel_type=asc.KernelType.AIC_ONLY)
 
 
 @pytest.mark.parametrize("target", ["a2", "a5"])
@@ -126,12 +127,12 @@ def test_sets_of_one_counter_on_two_pipes():
 def test_hints_name_what_orders_nothing():
     def body(x, y):
         asc.data_copy(ub(0), x, 64)
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.relu(ub(1), ub(0), 64)
         asc.pipe_barrier(Pipe.PIPE_V)  # between dependent instructions, so of use without auto-sync
         asc.relu(ub(2), ub(1), 64)
         asc.pipe_barrier(Pipe.PIPE_MTE2)
-        sync("V_MTE3")
+        fence("V_MTE3")
         asc.set_flag(Event.V_MTE3, 1)
         asc.wait_flag(Event.V_MTE3, 1)
         asc.data_copy(y, ub(2), 64)
@@ -151,7 +152,7 @@ def test_flags_that_prime_and_drain_a_loop_get_no_hint():
         for _ in range(2):
             asc.wait_flag(Event.V_MTE2, 0)
             asc.data_copy(ub(0), x, 64)
-            sync("MTE2_V")
+            fence("MTE2_V")
             asc.relu(ub(1), ub(0), 64)
             asc.set_flag(Event.V_MTE2, 0)
         asc.wait_flag(Event.V_MTE2, 0)

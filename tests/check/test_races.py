@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from check.faulty import Event, Pipe, Position, clean, findings, gm, only, sync, trace, ub
+from check.faulty import Event, Pipe, Position, clean, findings, only, trace, ub
+from shorthand import fence, gm
 
 import ascend_jax as asc
 from ascend_jax.check.dependence import dependences
@@ -11,7 +12,7 @@ def test_the_only_flag_is_in_a_loop_that_never_runs():
         a = ub(0)
         asc.data_copy(a, x, 64)
         for _ in range(trips):
-            sync("MTE2_V")
+            fence("MTE2_V")
         asc.relu(ub(1), a, 64)
 
     only("race", body, 0, says=["bytes 0..256 of UB", "set and wait MTE2_V"], lines=["data_copy", "relu"])
@@ -21,7 +22,7 @@ def test_the_only_flag_is_in_a_loop_that_never_runs():
 def test_the_wrong_event():
     def body(x, y, event):
         asc.duplicate(ub(0), 1.0, 64)
-        sync(event)
+        fence(event)
         asc.data_copy(y, ub(0), 64)
 
     only("race", body, "S_MTE3", says=["is S_MTE3", "set and wait V_MTE3"], lines=["wait_flag"])
@@ -31,11 +32,11 @@ def test_the_wrong_event():
 def test_a_barrier_does_not_order_the_scalar_pipe():
     def body(x, y, flag):
         asc.data_copy(ub(0), x, 64)
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.reduce_max(ub(1), ub(0), ub(2), 64)
         asc.pipe_barrier(Pipe.PIPE_V)
         if flag:
-            sync("V_S")
+            fence("V_S")
         y.set_value(0, ub(1).get_value(0))
 
     only("race", body, False, auto_sync=False, says=["not the scalar pipe", "V_S"], lines=["reduce_max", "get_value"])
@@ -86,7 +87,7 @@ def test_both_ping_pong_flags_primed():
 def test_write_after_read(event):
     def body(x, y):
         asc.relu(ub(1), ub(0), 64)
-        sync(event)
+        fence(event)
         asc.data_copy(ub(0), x, 64)
 
     assert [finding.kind for finding in findings(body)] == ([] if event == "V_MTE2" else ["race"])
@@ -99,8 +100,8 @@ def test_copies_with_overlapping_destinations(mend):
         if mend == "barrier":
             asc.pipe_barrier(Pipe.PIPE_MTE2)
         if mend == "round trip":
-            sync("MTE2_V")
-            sync("V_MTE2")
+            fence("MTE2_V")
+            fence("V_MTE2")
         asc.data_copy(ub(0)[8:], y, 16)
 
     clean(body) if mend else only("race", body, says=["bytes 32..64", "PIPE_MTE2"])
@@ -119,7 +120,7 @@ def test_a_wait_on_the_scalar_pipe_holds_back_all_issue():
     def body(x, y, explicit):
         asc.data_copy(ub(0), x, 64)
         if explicit:
-            sync("MTE2_S")
+            fence("MTE2_S")
         asc.muls(ub(1), ub(0), ub(0).get_value(0), 64)
 
     clean(body, True, auto_sync=False)
@@ -139,7 +140,7 @@ def test_a_wait_may_stand_before_its_set():
 def test_a_software_reduction_ends_in_its_own_fences():
     def body(x, y):
         asc.data_copy(ub(0), x, 64)
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.reduce_sum(ub(1), ub(0), ub(2), 64)
         y.set_value(0, ub(1).get_value(0))
 
@@ -170,13 +171,13 @@ def multiply(x, y, side, barrier=False, flags=(0, 0, 0)):
     c = asc.LocalTensor(asc.float32, Position.CO1, 0, side * side)
     for tile in a, b:
         asc.init_const_value(tile, asc.InitConstValueParams(1, side * side // 256, 0, 1.0))
-    sync("MTE1_M")
+    fence("MTE1_M")
     asc.mmad(c, a, b, asc.MmadParams(m=side, n=side, k=side, unit_flag=flags[0]))
     if barrier:
         asc.pipe_barrier(Pipe.PIPE_M)
     asc.mmad(c, a, b, asc.MmadParams(m=side, n=side, k=side, unit_flag=flags[1], cmatrix_init_val=False))
     if not any(flags):
-        sync("M_FIX")
+        fence("M_FIX")
     asc.fixpipe(y, c, asc.FixpipeParamsV220(side, side, side, side, unit_flag=flags[2]))
 
 
@@ -196,7 +197,7 @@ def test_unit_flags_stand_in_for_events():
 
 def store(y, start, params=8, atomic=False):
     asc.duplicate(ub(0), 1.0, 64)
-    sync("V_MTE3")
+    fence("V_MTE3")
     if atomic:
         asc.set_atomic_add(asc.float32)
     asc.data_copy(y[start:], ub(0), params)
@@ -256,7 +257,7 @@ def test_run_time_offsets_race_only_where_they_are_the_same_value():
     def body(x, y, same):
         first, second = x.get_value(0), x.get_value(1)
         asc.duplicate(ub(0, asc.int32), 1, 64)
-        sync("V_MTE3")
+        fence("V_MTE3")
         asc.data_copy(y[first:], ub(0, asc.int32), 8)
         asc.data_copy(ub(1, asc.int32), y[first if same else second :], 8)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from check.faulty import Position, gm, sync, trace, ub
+from check.faulty import Position, trace, ub
+from shorthand import fence, gm
 
 import ascend_jax as asc
 from ascend_jax.debug import Debugger, explain, memory_map, show
@@ -13,9 +14,9 @@ def doubled(x: asc.GlobalAddress, y: asc.GlobalAddress):
     for i in range(2):
         start = 128 * asc.get_block_idx() + 64 * i
         asc.data_copy(ub(i), gm(x)[start:], 64)
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.add(ub(2 + i), ub(i), ub(i), 64)
-        sync("V_MTE3")
+        fence("V_MTE3")
         asc.data_copy(gm(y)[start:], ub(2 + i), 64)
 
 
@@ -104,9 +105,9 @@ def test_explain_follows_a_product_to_one_row_and_one_column():
 def test_explain_names_unwritten_bytes():
     def body(x, y):
         asc.data_copy(ub(0), x, 32)
-        sync("MTE2_V")
+        fence("MTE2_V")
         asc.exp(ub(1), ub(0), 64)
-        sync("V_MTE3")
+        fence("V_MTE3")
         asc.data_copy(y, ub(1), 64)
 
     assert explain(trace(body), "y", 31).unwritten is None

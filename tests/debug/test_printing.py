@@ -2,7 +2,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from check.faulty import clean, gm, only, sync, ub
+from check.faulty import clean, only, ub
+from shorthand import fence, gm
 
 import ascend_jax as asc
 
@@ -13,11 +14,11 @@ X = np.arange(16, dtype=np.float32)
 def chatty(x: asc.GlobalAddress, y: asc.GlobalAddress):
     start = 8 * asc.get_block_idx()
     asc.data_copy(ub(0), gm(x)[start:], 8)
-    sync("MTE2_V")
+    fence("MTE2_V")
     asc.muls(ub(0), ub(0), 2.0, 8)
     asc.printf("core %d %s %5.1f%% %lx\n", asc.get_block_idx(), "has", ub(0).get_value(1), -1)
     asc.dump_tensor(ub(0), 7, 5, (2, 3))
-    sync("V_MTE3")
+    fence("V_MTE3")
     asc.data_copy(gm(y)[start:], ub(0), 8)
 
 
@@ -75,7 +76,7 @@ def test_a_dump_neither_hides_a_race_nor_makes_one():
         asc.dump_tensor(ub(0), 0, 64)
         asc.dump_tensor(ub(1), 1, 64)
         if flag:
-            sync("MTE2_V")
+            fence("MTE2_V")
         asc.relu(ub(1), ub(0), 64)
 
     only("race", body, False)

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from generated import cube_steps, vector_steps
-from generated.harness import LOCAL_BYTES, assert_engine_matches_machine, random_memory, whole
+from generated.harness import LOCAL_BYTES, assert_engine_matches_machine, random_memory
 from generated.loops import looping_program
 from generated.products import convolution_program, product_program
+from shorthand import gm
 
 import ascend_jax as asc
 from ascend_jax.engine import Tuning
@@ -32,10 +33,10 @@ def mixed_program(seed, steps, position):
     def kernel(data, start, end):
         rng = np.random.default_rng(seed)
         local = asc.LocalTensor(asc.uint8, position, 0)
-        asc.data_copy(local, whole(start), LOCAL_BYTES)
+        asc.data_copy(local, gm(start), LOCAL_BYTES)
         for index in rng.permutation(len(steps)):
-            steps[index](rng, whole(data))
-        asc.data_copy(whole(end), local, LOCAL_BYTES)
+            steps[index](rng, gm(data))
+        asc.data_copy(gm(end), local, LOCAL_BYTES)
 
     arrays = [random_memory(np.random.default_rng([seed, index])) for index in range(3)]
     return kernel[1].trace(*arrays), arrays

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from generated.harness import assert_engine_matches_machine, on_engine, whole
+from generated.harness import assert_engine_matches_machine, on_engine
+from shorthand import gm
 
 import ascend_jax as asc
 from ascend_jax.engine import Tuning
@@ -48,10 +49,10 @@ def some_tiles(a, b, c, pairs: asc.ConstExpr):
     a2, b2 = (asc.LocalTensor(asc.float16, position, 0, 256) for position in (P.A2, P.B2))
     tile = asc.LocalTensor(asc.float32, P.CO1, 0, 256)
     for i, j in pairs:
-        asc.load_data(a2, whole(a)[256 * i :], asc.LoadData2DParams())
-        asc.load_data(b2, whole(b)[256 * j :], asc.LoadData2DParams())
+        asc.load_data(a2, gm(a)[256 * i :], asc.LoadData2DParams())
+        asc.load_data(b2, gm(b)[256 * j :], asc.LoadData2DParams())
         asc.mmad(tile, a2, b2, asc.MmadParams(m=16, n=16, k=16))
-        asc.fixpipe(whole(c)[16 * (i * 112 + j) :], tile, asc.FixpipeParamsV220(16, 16, 16, 112))
+        asc.fixpipe(gm(c)[16 * (i * 112 + j) :], tile, asc.FixpipeParamsV220(16, 16, 16, 112))
 
 
 @pytest.mark.parametrize("keep", [lambda i, j: j <= i, lambda i, j: i == j, lambda i, j: (i * 5 + j * j) % 3])
@@ -71,10 +72,10 @@ def recurrence(x, y, rows: int):
         asc.duplicate(ub(slot), 1.0, 64)
     for t in range(rows):
         state = ub(1 + t % 2)
-        asc.data_copy(ub(0), whole(x)[64 * t :], 64)
+        asc.data_copy(ub(0), gm(x)[64 * t :], 64)
         asc.muls(state, state, 0.5, 64)
         asc.add(state, state, ub(0), 64)
-        asc.data_copy(whole(y)[64 * t :], state, 64)
+        asc.data_copy(gm(y)[64 * t :], state, 64)
 
 
 def test_a_serial_chain_rolls_into_one_loop():
@@ -92,12 +93,12 @@ def test_a_serial_chain_rolls_into_one_loop():
 @asc.jit
 def row_sums_of_outer_sum(x, y, rows: int):
     """y[i] = sum over j of relu(x[i] + x[j]): far more work than data."""
-    asc.data_copy(ub(0), whole(x), rows)
+    asc.data_copy(ub(0), gm(x), rows)
     for i in range(rows):
         asc.adds(ub(1), ub(0), ub(0).get_value(i), rows)
         asc.relu(ub(1), ub(1), rows)
         asc.reduce_sum(ub(2)[i:], ub(1), ub(3), rows)
-    asc.data_copy(whole(y), ub(2), rows)
+    asc.data_copy(gm(y), ub(2), rows)
 
 
 def test_work_that_outgrows_the_arrays_runs_in_chunks():
@@ -111,15 +112,15 @@ def test_work_that_outgrows_the_arrays_runs_in_chunks():
 
 @asc.jit
 def arithmetic(x, y, z, last: asc.ConstExpr):
-    asc.data_copy(ub(0), whole(x), 2048)
-    asc.data_copy(ub(1), whole(y), 2048)
+    asc.data_copy(ub(0), gm(x), 2048)
+    asc.data_copy(ub(1), gm(y), 2048)
     for slot, op in enumerate((asc.add, asc.mul, asc.div), 2):
         op(ub(slot), ub(0), ub(1), 2048)
     asc.whole_reduce_sum(ub(5), ub(3), 64, 32, 1, 1, 8)
     asc.exp(ub(6), ub(0), 2048)
     last(ub(2))
     for slot in range(5):
-        asc.data_copy(whole(z)[64 * slot :], ub(2 + slot), 32 if slot == 3 else 64)
+        asc.data_copy(gm(z)[64 * slot :], ub(2 + slot), 32 if slot == 3 else 64)
 
 
 def ordinary_and_one(a, b):
@@ -165,11 +166,11 @@ def test_a_half_img2col_that_is_no_convolution_has_a_gradient():
     def column_sums(image, ones, out):
         l1, a2, b2 = (asc.LocalTensor(asc.float16, position) for position in (P.A1, P.A2, P.B2))
         sums = asc.LocalTensor(asc.float32, P.CO1)
-        asc.data_copy(l1, whole(image), 256)
+        asc.data_copy(l1, gm(image), 256)
         asc.load_data(a2, l1, asc.LoadData3DParamsV2([1] * 4, 4, 4, 16, 144, 16, 0, 0, 1, 1, 3, 3, pad_value=2.0))
-        asc.load_data(b2, whole(ones), asc.LoadData2DParams(0, 9, 1))
+        asc.load_data(b2, gm(ones), asc.LoadData2DParams(0, 9, 1))
         asc.mmad(sums, a2, b2, asc.MmadParams(m=16, n=16, k=144))
-        asc.fixpipe(whole(out), sums, asc.FixpipeParamsV220(16, 16, 16, 16))
+        asc.fixpipe(gm(out), sums, asc.FixpipeParamsV220(16, 16, 16, 16))
 
     def total(image):
         return column_sums[1](image, jnp.ones(144 * 16, np.float16), jnp.zeros(256), check="off").out.sum()

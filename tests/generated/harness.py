@@ -22,12 +22,6 @@ def random_memory(rng, nbytes=GM_BYTES):
     return data
 
 
-def whole(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
-
-
 def on_machine(program, arrays):
     states = [asc.CoreState.create(program.chip, core.scalar_bytes) for core in program.cores]
     shared = shared_memories(program, arrays)

@@ -4,7 +4,7 @@ All the maths is on integers, so that even poison and reinterpreted bytes have o
 """
 
 import numpy as np
-from generated.harness import whole
+from shorthand import gm
 
 import ascend_jax as asc
 
@@ -110,14 +110,14 @@ def looping_program(seed):
     preload = int(rng.choice([UB_BYTES, UB_BYTES, 1024]))
 
     def kernel(x, y, dump):
-        arrays, core = [whole(x), whole(y)], int(asc.get_block_idx())
+        arrays, core = [gm(x), gm(y)], int(asc.get_block_idx())
         everything = asc.LocalTensor(asc.uint8, asc.TPosition.VECIN, 0)
         asc.data_copy(everything, arrays[0].reinterpret_cast(asc.uint8)[core * UB_BYTES :], preload)
         for turns, steps in loops:
             for turn in range(turns):
                 for step in steps:
                     step(int(turn), core, arrays)
-        asc.data_copy(whole(dump).reinterpret_cast(asc.uint8)[core * UB_BYTES :], everything, UB_BYTES)
+        asc.data_copy(gm(dump).reinterpret_cast(asc.uint8)[core * UB_BYTES :], everything, UB_BYTES)
 
     dtypes = [np.uint8, np.int16, np.int32, np.float32, asc.bfloat16]
     arrays = [rng.integers(0, 256, ARRAY_BYTES, np.uint8).view(dtypes[rng.integers(5)]) for _ in range(3)]

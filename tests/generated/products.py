@@ -4,9 +4,9 @@ The data is small whole numbers, so the order of a sum does not matter.
 """
 
 import numpy as np
+from shorthand import gm
 
 import ascend_jax as asc
-from generated.harness import whole
 
 P = asc.TPosition
 
@@ -51,16 +51,16 @@ def product_program(seed):
                 strips, l1 = _fractals(depth), _local(P.A1)
                 for strip in range(_fractals(height)):
                     part = asc.Nd2NzParams(1, min(16, height - 16 * strip), depth, 0, k, 16, 1, 0)
-                    asc.data_copy(l1[256 * strip * strips :], whole(a)[(top + 16 * strip) * k + along :], part)
+                    asc.data_copy(l1[256 * strip * strips :], gm(a)[(top + 16 * strip) * k + along :], part)
                 asc.load_data(_local(P.A2), l1, asc.LoadData2DParams(0, strips * _fractals(height), 1))
                 part = asc.Nd2NzParams(1, width, depth, 0, k, 16 * _fractals(width), 1, 0)
-                asc.data_copy(l1, whole(b)[left * k + along :], part)
+                asc.data_copy(l1, gm(b)[left * k + along :], part)
                 asc.load_data(_local(P.B2), l1, asc.LoadData2DParams(0, strips * _fractals(width), 1))
                 sizes = asc.MmadParams(m=max(height, 2), n=width, k=depth, cmatrix_init_val=index == 0)
                 asc.mmad(accumulator, _local(P.A2), _local(P.B2), sizes)
                 if peek and index == 1:
-                    asc.fixpipe(whole(early)[top * n + left :], accumulator, store)
-            asc.fixpipe(whole(c)[top * n + left :], accumulator, store)
+                    asc.fixpipe(gm(early)[top * n + left :], accumulator, store)
+            asc.fixpipe(gm(c)[top * n + left :], accumulator, store)
 
     arrays = [_whole_numbers(rng, m, k), _whole_numbers(rng, n, k), *np.ones((2, m, n), np.float32)]
     return asc.jit(kernel)[1].trace(*arrays), arrays
@@ -85,18 +85,18 @@ def convolution_program(seed):
     depth, pad_value = blocks * taps * 2 * 16, float(odd and rng.integers(2))
 
     def kernel(image, weights, out):
-        asc.load_data(_local(P.B2), whole(weights), asc.LoadData2DParams(0, depth // 16, 1))
+        asc.load_data(_local(P.B2), gm(weights), asc.LoadData2DParams(0, depth // 16, 1))
         stored = 0
         for low, held, top, bottom, m in bands:
             gaps = asc.DataCopyParams(blocks, held * width, (height - held) * width, 0)
-            asc.data_copy(_local(P.A1), whole(image)[low * width * 16 :], gaps)
+            asc.data_copy(_local(P.A1), gm(image)[low * width * 16 :], gaps)
             window = asc.LoadData3DParamsV2(
                 [pad, 0, top, bottom], held, width, 16 * blocks, depth, m, 0, 0, 1, stride, 2, taps, 1, dilation
             )
             asc.load_data(_local(P.A2), _local(P.A1), window._replace(pad_value=pad_value))
             asc.mmad(_local(P.CO1, asc.float32), _local(P.A2), _local(P.B2), asc.MmadParams(m=m, n=16, k=depth))
             store = asc.FixpipeParamsV220(16, m, 16 * _fractals(m), 16)
-            asc.fixpipe(whole(out)[16 * stored :], _local(P.CO1, asc.float32), store)
+            asc.fixpipe(gm(out)[16 * stored :], _local(P.CO1, asc.float32), store)
             stored += m
 
     out = np.zeros((sum(band[-1] for band in bands), 16), np.float32)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from shorthand import fence, gm
 
 import ascend_jax as asc
 
@@ -12,17 +13,6 @@ SIDE, BLOCKS = 32, 2
 SIZE, HALF = SIDE * SIDE, SIDE * SIDE // 2
 X, W = np.random.default_rng(0).integers(-3, 4, (2, BLOCKS, SIDE, SIDE)).astype(np.float16)
 Y = np.zeros((BLOCKS, SIDE, SIDE), np.float32)
-
-
-def view(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
-
-
-def fence(event):
-    asc.set_flag(event, 0)
-    asc.wait_flag(event, 0)
 
 
 def to_nz(rows):
@@ -41,7 +31,7 @@ def fused(x, w, y, split: asc.ConstExpr[str], flaw: asc.ConstExpr[str]):
     a1, b1, a2, b2, staged, product, result = locals_()
     if asc.ascend_is_aiv():
         half, start = asc.get_sub_block_idx(), asc.get_block_idx() // 2 * SIZE
-        asc.data_copy(staged, view(x)[start + half * HALF :], HALF)
+        asc.data_copy(staged, gm(x)[start + half * HALF :], HALF)
         fence(E.MTE2_V)
         asc.muls(staged, staged, 2.0, HALF)
         fence(E.V_MTE3)
@@ -52,11 +42,11 @@ def fused(x, w, y, split: asc.ConstExpr[str], flaw: asc.ConstExpr[str]):
         asc.abs(result, result, HALF)
         fence(E.V_MTE3)
         if split == "columns":
-            asc.data_copy(view(y)[start + half * 16 :], result, asc.DataCopyParams(SIDE, 2, 0, 2))
+            asc.data_copy(gm(y)[start + half * 16 :], result, asc.DataCopyParams(SIDE, 2, 0, 2))
         else:
-            asc.data_copy(view(y)[start + half * HALF :], result, HALF)
+            asc.data_copy(gm(y)[start + half * HALF :], result, HALF)
     if asc.ascend_is_aic():
-        asc.data_copy(b1, view(w)[asc.get_block_idx() * SIZE :], to_nz(SIDE))
+        asc.data_copy(b1, gm(w)[asc.get_block_idx() * SIZE :], to_nz(SIDE))
         fence(E.MTE2_MTE1)
         asc.cross_core_wait_flag(0, 2, PIPE.PIPE_MTE1)
         for l0, l1 in (a2, a1), (b2, b1):
@@ -127,14 +117,14 @@ def through_l1(x, y):
     l1, _, _, _, staged, _, _ = locals_()
     if asc.ascend_is_aiv():
         row = asc.get_sub_block_idx() * SIDE
-        asc.data_copy(staged, view(x)[row:], SIDE)
+        asc.data_copy(staged, gm(x)[row:], SIDE)
         fence(E.MTE2_V)
         asc.abs(staged, staged, SIDE)
         asc.data_copy(l1[row:], staged, SIDE)
         asc.cross_core_set_flag(0, 2, PIPE.PIPE_MTE3)
     if asc.ascend_is_aic():
         asc.cross_core_wait_flag(0)
-        asc.data_copy(view(y), l1, 2 * SIDE)
+        asc.data_copy(gm(y), l1, 2 * SIDE)
 
 
 def test_ub_to_l1_on_a2():
@@ -145,7 +135,7 @@ def from_l1(x, y):
     """The vector cores get the rows swapped, and one of them branches on what it got."""
     l1, _, _, _, staged, _, _ = locals_()
     if asc.ascend_is_aic():
-        asc.data_copy(l1, view(x), 2 * SIDE)
+        asc.data_copy(l1, gm(x), 2 * SIDE)
         fence(E.MTE2_MTE1)
         for half in range(2):
             asc.data_copy_l1_to_ub(staged, l1[half * SIDE :], SIDE, sub_block_id=1 - half)
@@ -153,7 +143,7 @@ def from_l1(x, y):
     if asc.ascend_is_aiv():
         asc.cross_core_wait_flag(0)
         if staged.get_value(0) >= 0:
-            asc.data_copy(view(y)[asc.get_sub_block_idx() * SIDE :], staged, SIDE)
+            asc.data_copy(gm(y)[asc.get_sub_block_idx() * SIDE :], staged, SIDE)
 
 
 def test_l1_to_either_ub():

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from shorthand import gm
 
 import ascend_jax as asc
 
@@ -11,20 +12,14 @@ P = asc.TPosition
 UB = asc.LocalTensor(asc.float32, P.VECIN, 0, 8)
 
 
-def view(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
-
-
 def padded(x, value, y, in_params: asc.ConstExpr[bool]):
-    pad = view(value).get_value(0)
+    pad = gm(value).get_value(0)
     if not in_params:
         asc.set_pad_value(pad)
     padding = asc.DataCopyPadExtParams(asc.float32, in_params, 1, 2, pad)
-    asc.data_copy_pad(UB, view(x), asc.DataCopyExtParams(1, 20), padding)
+    asc.data_copy_pad(UB, gm(x), asc.DataCopyExtParams(1, 20), padding)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-    asc.data_copy(view(y), UB, 8)
+    asc.data_copy(gm(y), UB, 8)
 
 
 @pytest.mark.parametrize("in_params", [True, False])
@@ -41,7 +36,7 @@ def test_a_value_does_not_outlive_its_kernel():
     state, _ = asc.execute(lambda *addresses: padded(*addresses, False), asc.CoreState.create("a2"), *arrays)
     again = asc.DataCopyExtParams(1, 20), asc.DataCopyPadExtParams(asc.float32, False, 1, 2)
     with pytest.raises(asc.KernelError, match="set it again"):
-        asc.execute(lambda x: asc.data_copy_pad(UB, view(x), *again), state, arrays[0])
+        asc.execute(lambda x: asc.data_copy_pad(UB, gm(x), *again), state, arrays[0])
 
 
 @pytest.mark.parametrize("by_register", [True, False])
@@ -50,12 +45,12 @@ def test_a_quantisation_word(by_register):
     state = asc.CoreState.create("a2").write(l0c, np.arange(256, dtype=np.int32))
 
     def kernel(words, y):
-        word = view(words).get_value(0)
+        word = gm(words).get_value(0)
         if by_register:
             asc.set_fix_pipe_pre_quant_flag(word)
-            asc.data_copy(view(y), l0c, asc.DataCopyCO12DstParams(16, 16, 16, 16, asc.QuantModes.DEQF16))
+            asc.data_copy(gm(y), l0c, asc.DataCopyCO12DstParams(16, 16, 16, 16, asc.QuantModes.DEQF16))
         else:
-            asc.fixpipe(view(y), l0c, asc.FixpipeParamsV220(16, 16, 16, 16, asc.QuantModes.DEQF16, word))
+            asc.fixpipe(gm(y), l0c, asc.FixpipeParamsV220(16, 16, 16, 16, asc.QuantModes.DEQF16, word))
 
     run = jax.jit(lambda words: asc.execute(kernel, state, words, jnp.zeros(256, jnp.float16))[1][1])
     np.testing.assert_array_equal(run(np.float32([0.25]).view(np.uint32)), np.arange(256) / 4)
@@ -66,7 +61,7 @@ def test_the_pad_value_of_a_3d_load():
     state = asc.CoreState.create("a2").write(l1, np.ones(256, np.float16))
 
     def kernel(value):
-        pad = view(value).get_value(0)
+        pad = gm(value).get_value(0)
         asc.load_data(l0a, l1, asc.LoadData3DParamsV2((1, 1, 1, 1), 2, 2, 16, 16, 16, pad_value=pad))
 
     loaded = jax.jit(lambda value: asc.execute(kernel, state, value)[0].read(l0a))(np.float16([7]))

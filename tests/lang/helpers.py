@@ -1,17 +1,8 @@
+from shorthand import fence, gm
+
 import ascend_jax as asc
 
 P, E = asc.TPosition, asc.HardEvent
-
-
-def gm(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
-
-
-def fence(event):
-    asc.set_flag(event, 0)
-    asc.wait_flag(event, 0)
 
 
 def through_ub(dst, src, count, change=lambda local: None):

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from lang.helpers import gm, kinds, through_ub
+from lang.helpers import kinds, through_ub
+from shorthand import gm
 
 import ascend_jax as asc
 

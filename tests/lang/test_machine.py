@@ -3,7 +3,8 @@
 import jax
 import numpy as np
 import pytest
-from lang.helpers import P, gm, kinds
+from lang.helpers import P, kinds
+from shorthand import gm
 
 import ascend_jax as asc
 

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from lang.helpers import E, P, fence, gm, kinds, through_ub
+from lang.helpers import E, P, kinds, through_ub
+from shorthand import fence, gm
 
 import ascend_jax as asc
 

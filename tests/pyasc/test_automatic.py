@@ -2,14 +2,9 @@
 
 import numpy as np
 import pytest
+from shorthand import gm
 
 import ascend_jax as asc
-
-
-def view(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
 
 
 @asc.jit
@@ -17,10 +12,10 @@ def centred_squares(x: asc.GlobalAddress, y: asc.GlobalAddress, size: int, tiles
     for tile in range(tiles):
         values = asc.LocalTensorAuto(x.dtype, size)
         squares = asc.LocalTensorAuto(x.dtype, (2, size // 2))
-        asc.data_copy(values, view(x)[tile * size :], size)
+        asc.data_copy(values, gm(x)[tile * size :], size)
         asc.adds(values, values, -values.get_value(0), size)
         asc.mul(squares, values, values, size)
-        asc.data_copy(view(y)[tile * size :], squares, size)
+        asc.data_copy(gm(y)[tile * size :], squares, size)
 
 
 @pytest.mark.parametrize("auto_sync", [True, False])
@@ -61,12 +56,12 @@ def test_too_much_is_a_fault():
 def test_random_programs_are_synchronised(seed):
     @asc.jit(insert_sync=True, auto_sync=bool(seed % 2))
     def kernel(x: asc.GlobalAddress):
-        rng, gm = np.random.default_rng(seed), view(x)
+        rng, far = np.random.default_rng(seed), gm(x)
         ub = asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, 0, 256)
-        asc.data_copy(ub, gm, 256)
+        asc.data_copy(ub, far, 256)
         steps = [
-            lambda a, b: asc.data_copy(ub[a:], gm[b:], 64),
-            lambda a, b: asc.data_copy(gm[a:], ub[b:], 64),
+            lambda a, b: asc.data_copy(ub[a:], far[b:], 64),
+            lambda a, b: asc.data_copy(far[a:], ub[b:], 64),
             lambda a, b: asc.adds(ub[a:], ub[b:], 1.0, 64),
             lambda a, b: ub.set_value(a, ub.get_value(b)),
             lambda a, b: asc.wait_flag(asc.HardEvent.V_MTE3, 0),  # the kernel's own flags are dropped

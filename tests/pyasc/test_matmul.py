@@ -4,17 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from shorthand import gm
 
 import ascend_jax as asc
 from ascend_jax.adv import Matmul, MatmulType, TCubeTiling, host
 
 GM, ND, NZ = asc.TPosition.GM, asc.CubeFormat.ND, asc.CubeFormat.NZ
-
-
-def view(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
 
 
 def matrices(dtype, *shapes):
@@ -45,7 +40,7 @@ def on_one_core(body, a, b, c, tiling, *more, cube_only=False, **types):
     def kernel(a, b, c, tiling, extra):
         matmul = connected(a, c, tiling, **types)
         if asc.get_block_idx() == 0:
-            body(matmul, view(a), view(b), view(c), *([view(extra)] if more else []))
+            body(matmul, gm(a), gm(b), gm(c), *([gm(extra)] if more else []))
             matmul.end()
 
     arguments = a, b, c, tiling, more[0] if more else None
@@ -65,11 +60,11 @@ def shared_out(a, b, bias, c, tiling: TCubeTiling, ta: asc.ConstExpr[bool], tb: 
     if core < tiling.used_core_num:
         along_m = tiling.m.ceildiv(tiling.single_core_m)
         row, col = core % along_m * tiling.single_core_m, core / along_m * tiling.single_core_n
-        matmul.set_tensor_a(view(a + (row if ta else row * tiling.k_a)), ta)
-        matmul.set_tensor_b(view(b + (col * tiling.k_b if tb else col)), tb)
-        matmul.set_bias(view(bias + col))
+        matmul.set_tensor_a(gm(a + (row if ta else row * tiling.k_a)), ta)
+        matmul.set_tensor_b(gm(b + (col * tiling.k_b if tb else col)), tb)
+        matmul.set_bias(gm(bias + col))
         matmul.set_tail(min(tiling.single_core_m, tiling.m - row), min(tiling.single_core_n, tiling.n - col))
-        matmul.iterate_all(view(c + row * tiling.n + col))
+        matmul.iterate_all(gm(c + row * tiling.n + col))
         matmul.end()
 
 
@@ -108,8 +103,8 @@ def rectified(a, b, c, tiling: TCubeTiling):
     pipe, queue, size = asc.TPipe(), asc.TQue(asc.TPosition.VECOUT), tiling.base_m * tiling.base_n
     pipe.init_buffer(queue, 2, 4 * size)
     matmul, row = connected(a, c, tiling, pipe), asc.get_block_idx() * tiling.single_core_m
-    matmul.set_tensor_a(view(a + row * tiling.k_a))
-    matmul.set_tensor_b(view(b))
+    matmul.set_tensor_a(gm(a + row * tiling.k_a))
+    matmul.set_tensor_b(gm(b))
     with matmul.iterate() as count:
         tile, down = queue.alloc_tensor(c.dtype), tiling.single_core_m / tiling.base_m
         matmul.get_tensor_c(tile, en_sequential_write=True)
@@ -118,7 +113,7 @@ def rectified(a, b, c, tiling: TCubeTiling):
         tile = queue.deque(c.dtype)
         start = (row + count % down * tiling.base_m) * tiling.n + count / down * tiling.base_n
         gaps = asc.DataCopyParams(tiling.base_m, tiling.base_n / 8, 0, (tiling.n - tiling.base_n) / 8)
-        asc.data_copy(view(c + start), tile, gaps)
+        asc.data_copy(gm(c + start), tile, gaps)
         queue.free_tensor(tile)
 
 
@@ -260,11 +255,11 @@ def test_two_matmuls_a_barrier_and_a_branch_on_a_result():
         first = connected(a, middle, tiling_of(16, 32, 32, (16, 16)), pipe)
         second = connected(middle, c, tiling_of(16, 32, 32), pipe)
         for _ in range(1 + core):  # the cores come to the barrier after different numbers of requests
-            multiply(first, view(a + core * 512), view(a), view(middle + core * 512))
+            multiply(first, gm(a + core * 512), gm(a), gm(middle + core * 512))
         asc.sync_all()
-        multiply(second, view(middle + (1 - core) * 512), view(b), view(c + core * 512))
-        if view(c).get_value(core * 512) != 0.5:
-            view(c).set_value(core * 512, 0.5)
+        multiply(second, gm(middle + (1 - core) * 512), gm(b), gm(c + core * 512))
+        if gm(c).get_value(core * 512) != 0.5:
+            gm(c).set_value(core * 512, 0.5)
 
     (a,), (b,) = matrices(np.float16, (32, 32)), matrices(np.float32, (32, 32))
     expected = np.roll(exact(exact(a, a), b), 16, 0)
@@ -286,14 +281,14 @@ def test_two_matmuls_a_barrier_and_a_branch_on_a_result():
 def test_misuse_is_a_fault_on_the_users_line(body, kind):
     @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_1)
     def kernel(a, c):
-        body(connected(a, c, tiling_of(32, 32, 32)), view(a), view(a), view(c))
+        body(connected(a, c, tiling_of(32, 32, 32)), gm(a), gm(a), gm(c))
 
     (finding,) = asc.check(kernel[1].trace(np.zeros(1024, np.float16), np.zeros(1024, np.float32)))
     assert (finding.kind, finding.locations[0].file) == (kind, __file__)
 
 
 def test_two_blocks_that_write_the_same_result_race():
-    kernel = asc.jit(lambda a, c: multiply(connected(a, c, tiling_of(32, 32, 32)), view(a), view(a), view(c)))
+    kernel = asc.jit(lambda a, c: multiply(connected(a, c, tiling_of(32, 32, 32)), gm(a), gm(a), gm(c)))
     findings = asc.check(kernel[2].trace(np.zeros(1024, np.float16), np.zeros(1024, np.float32)))
     assert {finding.kind for finding in findings} == {"race"}
 

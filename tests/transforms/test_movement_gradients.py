@@ -4,17 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from transforms.user_kernels import (
-    LANES,
-    Ub,
-    assert_close,
-    assert_same_gradients,
-    fence,
-    gm,
-    normal,
-    pulled_back,
-    quick_jit,
-)
+from shorthand import fence, gm
+from transforms.user_kernels import LANES, Ub, assert_close, assert_same_gradients, normal, pulled_back, quick_jit
 
 import ascend_jax as asc
 

@@ -5,23 +5,12 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from shorthand import fence, gm
 
 import ascend_jax as asc
 
 LANES = 256
 quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # compiling is all the cost
-
-
-def gm(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
-
-
-def fence(*events):
-    for event in events:
-        asc.set_flag(getattr(asc.HardEvent, event), 0)
-        asc.wait_flag(getattr(asc.HardEvent, event), 0)
 
 
 class Ub:
