@@ -1,21 +1,16 @@
 """Times kernels on asc.adv.Matmul against jax.numpy, and the tracing of a loop of run-time integer arithmetic."""
 
 import time
-import timeit
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from interleave import first_call, interleaved
 
 import ascend_jax as asc
 from ascend_jax.adv import host
-
-
-def view(address):
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
+from ascend_jax.kernels.streams import global_tensor
 
 
 @asc.jit
@@ -25,9 +20,9 @@ def product(a, b, c, tiling: asc.adv.TCubeTiling, with_relu: asc.ConstExpr[bool]
     asc.adv.register_matmul(pipe, None, matmul, tiling)
     core, along_m = asc.get_block_idx(), tiling.m / tiling.single_core_m
     row, col = core % along_m * tiling.single_core_m, core / along_m * tiling.single_core_n
-    matmul.set_tensor_a(view(a + row * tiling.k_a))
-    matmul.set_tensor_b(view(b + col))
-    out = view(c + row * tiling.n + col)
+    matmul.set_tensor_a(global_tensor(a + row * tiling.k_a))
+    matmul.set_tensor_b(global_tensor(b + col))
+    out = global_tensor(c + row * tiling.n + col)
     if not with_relu:
         matmul.iterate_all(out)
         return
@@ -45,14 +40,10 @@ def product(a, b, c, tiling: asc.adv.TCubeTiling, with_relu: asc.ConstExpr[bool]
 
 @asc.jit
 def copies(x, tiles: int, length: int):
-    gm, ub = view(x), asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, 2 * length)
+    gm, ub = global_tensor(x), asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, 2 * length)
     for i in range(tiles):
         asc.data_copy(ub[i % 2 * length :], gm[i * length :], length)
         asc.adds(ub[i % 2 * length :], ub[i % 2 * length :], 1.0, length)
-
-
-def best(function):
-    return min(timeit.repeat(lambda: jax.block_until_ready(function()), number=1, repeat=15))
 
 
 @partial(jax.jit, static_argnums=2)
@@ -71,9 +62,9 @@ def time_product(size, with_relu):
     tiler.get_tiling(tiling)
     a, b = jnp.asarray(np.random.default_rng(0).standard_normal((2, size, size)), jnp.float16)
     launch = partial(product[tiling.used_core_num // 2], a, b, jnp.zeros((size, size)), tiling, with_relu)
-    start = time.perf_counter()
-    np.testing.assert_allclose(launch().c, plain(a, b, with_relu), atol=1e-2)
-    first, ours, limit = time.perf_counter() - start, best(launch), best(partial(plain, a, b, with_relu))
+    first, result = first_call(launch)
+    np.testing.assert_allclose(result.c, plain(a, b, with_relu), atol=1e-2)
+    ours, limit = interleaved([launch, partial(plain, a, b, with_relu)])
     form = "iterate, relu in UB" if with_relu else "iterate_all"
     print(f"{size}^3 {form}: first call {first:.1f} s, then {ours * 1e3:.1f} ms, {ours / limit:.2f}x jax.numpy")
 

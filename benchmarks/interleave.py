@@ -1,9 +1,16 @@
-"""Warm timings that are fair to each side."""
+"""Timings that are fair to each side."""
 
 import statistics
 import time
 
 import jax
+
+
+def first_call(function, arrays=()):
+    """Seconds to trace, check, compile and run, and the result."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(function(*arrays))
+    return time.perf_counter() - start, result
 
 
 def interleaved(functions, arrays=(), seconds=1.5, rounds=5, clock=time.perf_counter):

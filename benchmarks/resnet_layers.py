@@ -5,13 +5,12 @@ Then times the whole model. Needs the `models` extra. Exits with 1 if a result i
 
 import argparse
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+from interleave import first_call, interleaved
 
 import ascend_jax as asc
 from ascend_jax.models import Recording, ResNet, plain, resnet
@@ -25,21 +24,14 @@ def reference(x: jax.Array, w: jax.Array, stride: int, padding: int) -> jax.Arra
     return jax.lax.conv_general_dilated(x, w, (stride, stride), pads, preferred_element_type=jnp.float32)
 
 
-def milliseconds(call: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    jax.block_until_ready(call())
-    return (time.perf_counter() - start) * 1e3
-
-
 def compare(
     name: str, ours: Callable[[], jax.Array], theirs: Callable[[], jax.Array], rounds: int
 ) -> tuple[float, float]:
     """Prints a row, and returns the ratio of the median times and the error."""
-    first, expected = milliseconds(ours), theirs()
-    error = float(jnp.abs(ours() - expected).max() / jnp.abs(expected).max())
-    pairs = [(milliseconds(ours), milliseconds(theirs)) for _ in range(rounds)]
-    warm, limit = map(statistics.median, zip(*pairs))
-    print(f"{name:48}{first:9.0f}{warm:9.2f}{limit:9.2f}{warm / limit:7.2f}{error:9.0e}", flush=True)
+    (first, result), expected = first_call(ours), theirs()
+    error = float(jnp.abs(result - expected).max() / jnp.abs(expected).max())
+    warm, limit = (1e3 * seconds for seconds in interleaved([ours, theirs], seconds=0, rounds=rounds))
+    print(f"{name:48}{first * 1e3:9.0f}{warm:9.2f}{limit:9.2f}{warm / limit:7.2f}{error:9.0e}", flush=True)
     return warm / limit, error
 
 

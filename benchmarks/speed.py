@@ -9,23 +9,15 @@ import argparse
 import itertools
 import re
 import statistics
-import time
 from pathlib import Path
 
 import jax
 import numpy as np
 import overheads
 from cases import GROUPS, make_arrays
-from interleave import interleaved
+from interleave import first_call, interleaved
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "speed.md"
-
-
-def first_call(function, arrays):
-    """Seconds to trace, check, compile and run, and the result."""
-    start = time.perf_counter()
-    result = jax.block_until_ready(function(*arrays))
-    return time.perf_counter() - start, result
 
 
 def measure(name, case):
