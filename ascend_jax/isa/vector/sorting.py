@@ -7,16 +7,18 @@ import numpy as np
 from jax import Array, lax
 
 from ascend_jax import numerics
+from ascend_jax.arch.sizes import MAX_REPEATS
 from ascend_jax.dtypes import DataType, float16, int32, uint16, uint32
 from ascend_jax.isa.op import Assign, Maths, Op, require_range, temporary
 from ascend_jax.isa.vector.arithmetic import keeping_bits
-from ascend_jax.isa.vector.lanes import MAX_REPEATS, fill, vector_op
+from ascend_jax.isa.vector.lanes import fill, vector_op
 from ascend_jax.isa.vector.merging import merged_order
 from ascend_jax.isa.vector.support import FLOATS, Types, require_type
 from ascend_jax.layout.access import Access, Operand
 
 RECORD_BYTES = 8
 RUN = 32
+_MOST_COUNTED = 256
 _NETWORK_RECORDS = 1 << 16  # a network runs four times as fast as a sort, and takes four times as long to compile
 
 
@@ -26,20 +28,39 @@ def _key(scores: Array) -> Array:
     return ~jnp.where(key < 0, key + 1, key)
 
 
-def _sorted_order(scores: Array) -> Array:
-    # Counting predecessors vectorises, and so beats XLA's sort on a run this short.
-    key, lane = _key(scores), jnp.arange(RUN, dtype=jnp.int32)
+def _run_order(key: Array) -> Array:
+    """A stable argsort of up to a run. Counting predecessors vectorises, and so beats XLA's sort."""
+    lane = jnp.arange(key.shape[-1], dtype=jnp.int32)
     mine, other = key[..., None, :], key[..., :, None]
     rank = ((other < mine) | (other == mine) & (lane[:, None] < lane)).sum(-2, jnp.int32)
     return jnp.where(rank[..., :, None] == lane, lane[:, None], 0).sum(-2, jnp.int32)
 
 
+def _counted_order(key: Array) -> Array:
+    """Likewise for a few runs. XLA would store every term of one sum this long, but not those of a pair."""
+    lane, key = jnp.arange(key.shape[-1], dtype=jnp.int32), numerics.stored(key)
+    mine, other = key[..., None, :], key[..., :, None]
+    terms = (other < mine).astype(jnp.int32), ((other == mine) & (lane[:, None] < lane)).astype(jnp.int32)
+    lower, earlier = lax.reduce(terms, (np.int32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (key.ndim - 1,))
+    rank = lower + earlier
+    return jnp.put_along_axis(rank, rank, lane, -1, inplace=False, mode="promise_in_bounds")
+
+
+def _sorted_order(scores: Array) -> Array:
+    return _run_order(_key(scores))
+
+
 def _merged_order(*lists: Array) -> Array:
     """A merge takes the best head, so in a list that is not sorted a record ranks as the worst before it."""
     keys = [lax.cummax(_key(scores), scores.ndim - 1) for scores in lists]
-    if sum(key.size for key in keys) >= _NETWORK_RECORDS:
+    joined = jnp.concatenate(keys, -1)
+    if joined.shape[-1] <= RUN:
+        return _run_order(joined)
+    if joined.size >= _NETWORK_RECORDS:
         return merged_order(keys)
-    return jnp.argsort(jnp.concatenate(keys, -1), axis=-1, stable=True).astype(jnp.int32)
+    if joined.shape[-1] <= _MOST_COUNTED:
+        return _counted_order(joined)
+    return jnp.argsort(joined, axis=-1, stable=True).astype(jnp.int32)
 
 
 def _take(*arrays: Array) -> Array:
