@@ -119,14 +119,65 @@ def broadcast_case(shape, to):
     return Case(partial(kernels.broadcast_to, shape=to), partial(jnp.broadcast_to, shape=to), [(shape, F32)], 0)
 
 
+def pool_case(name, shape, window, stride, padding):
+    def plain(x):
+        sizes = (1, 1, window, window), (1, 1, stride, stride), [(0, 0)] * 2 + [(padding, padding)] * 2
+        if name == "max_pool2d":
+            return lax.reduce_window(x, -np.inf, lax.max, *sizes)
+        return (lax.reduce_window(x.astype(F32), 0.0, lax.add, *sizes) / window**2).astype(x.dtype)
+
+    return Case(partial(getattr(kernels, name), window=window, stride=stride, padding=padding), plain, [(shape, F16)])
+
+
+def top_k_case(rows, cols, k):
+    return Case(lambda x: kernels.top_k(x, k)[1], lambda x: lax.top_k(x, k)[1], [((rows, cols), F32)], 0)
+
+
+def dispatch(x, experts):
+    return x[jnp.argsort(experts.ravel()) // experts.shape[1]]
+
+
+def combine(rows, slots, weights):
+    return (rows[slots] * weights[..., None]).sum(1)
+
+
+def conv3d(x, w):
+    return lax.conv_general_dilated(x, w, (1, 1, 1), "SAME", precision="highest", preferred_element_type=F32)
+
+
+def grouped_case(sizes, n, k):
+    def plain(a, b):
+        return jnp.concatenate([dot(*pair) for pair in zip(jnp.split(a, np.cumsum(sizes[:-1])), b)])
+
+    arrays = [((sum(sizes), k), F16), ((len(sizes), k, n), F16)]
+    return Case(partial(kernels.grouped_matmul, group_sizes=sizes), plain, arrays)
+
+
 GROUPS = {
     "ready": lambda: {
         "matmul 1024³ half": matmul_case(1024, 1024, 1024),
         "matmul 1000×1030×1100 half": matmul_case(1000, 1030, 1100),
         "matmul 768×512×640 float": matmul_case(768, 512, 640, F32),
         "matmul 512³ int8": matmul_case(512, 512, 512, np.int8),
+        "matmul 512³ int8, dequantised": Case(
+            lambda a, b, scale: kernels.matmul(a, b, scale=scale / 1024),
+            lambda a, b, scale: (dot(a, b) * (scale / 1024)).astype(F16),
+            [((512, 512), np.int8, 100)] * 2 + [((512,), F32)],
+            2e-3,
+        ),
+        "matmul + bias + gelu 512×3072×768 half": Case(
+            partial(kernels.matmul, activation="gelu"),
+            lambda a, b, bias: jax.nn.gelu(dot(a, b) + bias),
+            [((512, 768), F16), ((768, 3072), F16), ((3072,), F32)],
+        ),
+        "matmul batch of 32, 256³ half": Case(kernels.matmul, dot, [((32, 256, 256), F16)] * 2),
+        "matmul split-K 256×256×8192 half": matmul_case(256, 256, 8192, emulated=partial(kernels.matmul, split_k=8)),
+        "grouped matmul, 6 groups, 1500×512×512": grouped_case((300, 17, 512, 129, 400, 142), 512, 512),
         "conv 3×3, 56×56, 64→64": conv_case(1, 64, 56, 64),
         "conv 3×3 stride 2, 4×37×37, 50→70": conv_case(4, 50, 37, 70, stride=2),
+        "conv 3×3×3, 8×28×28, 32→64": Case(
+            partial(kernels.conv3d, padding=1), conv3d, [((1, 32, 8, 28, 28), F16), ((64, 32, 3, 3, 3), F16)]
+        ),
         "attention S=1024 D=128": attention_case(1024, 128),
         "attention causal, 8 heads, S=1024 D=64": attention_case(8, 1024, 64, causal=True),
         "add 4M float": Case(kernels.add, jnp.add, [((4 << 20,), F32)] * 2, 0),
@@ -140,6 +191,28 @@ GROUPS = {
         "rms_norm 3001×1003 half": rows_case("rms_norm", rms_norm, 3001, 1003, F16, vectors=1),
         "layer_norm 4096×768 float": rows_case("layer_norm", layer_norm, 4096, 768, vectors=2),
         "gelu 1024×3072 float": rows_case("gelu", jax.nn.gelu, 1024, 3072),
+        "swiglu 1024×3072 float": Case(kernels.swiglu, lambda g, u: jax.nn.silu(g) * u, [((1024, 3072), F32)] * 2),
+        "max_pool 3×3 stride 2, 4×64×112×112": pool_case("max_pool2d", (4, 64, 112, 112), 3, 2, 1),
+        "avg_pool 2×2, 8×128×56×56": pool_case("avg_pool2d", (8, 128, 56, 56), 2, 2, 0),
+        "mean 16384×49 half": rows_case("mean", partial(jnp.mean, axis=-1), 16384, 49, F16),
+        "top_k 8 of 4096×256": top_k_case(4096, 256, 8),
+        "top_k 50 of 8×50257": top_k_case(8, 50257, 50),
+        "embedding 2048 of 30000×768": Case(
+            kernels.embedding, lambda table, ids: table[ids], [((30000, 768), F32), ((2048,), np.int32, 30000)], 0
+        ),
+        "moe_dispatch 2048×1024, 2 of 8": Case(
+            lambda x, experts: kernels.moe_dispatch(x, experts, 8).rows,
+            dispatch,
+            [((2048, 1024), F32), ((2048, 2), np.int32, 8)],
+            0,
+        ),
+        "moe_combine 2048×1024, 2 each": Case(
+            kernels.moe_combine, combine, [((4096, 1024), F32), ((2048, 2), np.int32, 4096), ((2048, 2), F32)]
+        ),
+        "atomic_copy 4M float": Case(kernels.atomic_copy, jnp.add, [((4 << 20,), F32)] * 2, 0),
+        "all_reduce 8×512K float": Case(
+            kernels.all_reduce, lambda x: jnp.broadcast_to(x.sum(0), x.shape), [((8, 1 << 19), F32)]
+        ),
         "broadcast 4096×1 to 4096×1024": broadcast_case((4096, 1), (4096, 1024)),
         "broadcast 1×1003 to 3001×1003": broadcast_case((1, 1003), (3001, 1003)),
     },

@@ -75,17 +75,17 @@ def softmax(
     whole = _softmax_source(src, tiling)
     for first, height, spares, room in _in_parts(whole, narrow, temp_buffer):
         source, out = (matrix.part(first, height) for matrix in (whole, whole._replace(tensor=dst)))
-        values, _, blocks, partial = rows.Scratch.split(room, height)
+        values, _, rest = rows.split_scratch(room, height)
         work = spares[0] if narrow else out
         if narrow:
             convert(work, source)
             source = work
-        row_maxima(values, source, partial)
-        maxima = per_row(values, source, blocks)
+        row_maxima(values, source, rest)
+        maxima = per_row(values, source, rest)
         convert(Matrix(max[first * block :], height, block, block), maxima._replace(cols=block))
         rows.shifted_exp(work, source, maxima)
-        row_sums(values, work, partial)
-        sums = per_row(values, work, blocks)
+        row_sums(values, work, rest)
+        sums = per_row(values, work, rest)
         convert(Matrix(sum[first * block :], height, block, block), sums._replace(cols=block))
         apply(asc.div, work, work, sums)
         if narrow:

@@ -21,6 +21,6 @@ from ascend_jax.kernels.norms import layer_norm as layer_norm
 from ascend_jax.kernels.norms import rms_norm as rms_norm
 from ascend_jax.kernels.pooling import avg_pool2d as avg_pool2d
 from ascend_jax.kernels.pooling import max_pool2d as max_pool2d
-from ascend_jax.kernels.pooling import mean as mean
+from ascend_jax.kernels.reductions import mean as mean
 from ascend_jax.kernels.softmaxes import softmax as softmax
 from ascend_jax.kernels.sorting import top_k as top_k

@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import ascend_jax as asc
 from ascend_jax.kernels.cube import Cube, Tile
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, positive, require
-from ascend_jax.kernels.online_softmax import BLOCK, LANES, OnlineSoftmax, SoftmaxTiling, staircase
+from ascend_jax.kernels.matrices import BLOCK, LANES
+from ascend_jax.kernels.online_softmax import OnlineSoftmax, SoftmaxTiling, staircase
 from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix
 from ascend_jax.kernels.products import broadcast_batches
 from ascend_jax.kernels.streams import global_tensor
@@ -170,7 +171,7 @@ def attention(
     scale: float | None = None,
     *,
     block_q: int | None = None,
-    block_k: int = 512,
+    block_k: int | None = None,
     blocks: int | None = None,
 ) -> jax.Array:
     """`softmax(q @ k.T * scale) @ v` for `q` [..., Sq, D], `k` [..., Sk, D] and `v` [..., Sk, Dv], in their type.
@@ -194,12 +195,14 @@ def attention(
     if block_q is None:
         block_q = min(128, round_down(2 * _SUM_BYTES // (4 * width), FRACTAL_ROWS))
     block_q = min(positive("block_q", block_q, FRACTAL_ROWS), round_up(max(queries, 1), FRACTAL_ROWS))
+    if block_k is None:  # long blocks rescale less often, but a task needs a few to keep both sides busy
+        block_k = 1024 if keys > 3 * 1024 else 512
     steps = ceil_div(keys, positive("block_k", block_k, LANES))
     block_k = round_up(ceil_div(keys, steps), LANES)
     softmax = SoftmaxTiling.fit(dtype, block_q // 2, block_k, width)
     fits = softmax.chunk and block_q <= MAX_BLOCK_Q and block_k <= MAX_BLOCK_K
     require(fits, f"blocks of {block_q} queries and {block_k} keys do not fit in UB with {values} values")
-    tile = Tile.fit(dtype, (block_q, max(block_k, width), max(block_k, depth)), 128, 128, None)
+    tile = Tile.fit(dtype, (block_q, max(block_k, width), max(block_k, depth)), 128, 256, None)
     scale = 1 / math.sqrt(depth) if scale is None else float(scale)
     plan = AttentionPlan(tuple(heads), queries, steps * block_k, depth, bool(causal), scale, tile, softmax)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from ascend_jax.kernels.tiling import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, ce
 
 MAX_STRIDE = 255  # blocks between the repeats of an element-wise instruction
 BRCB_VALUES = 8  # in one repeat of brcb
+LANES = 64  # floats in a repeat
+BLOCK = 8  # floats in a block
 
 
 class Matrix(NamedTuple):
@@ -37,6 +40,15 @@ class Matrix(NamedTuple):
         return Matrix(self.at(first_row), rows, self.cols, self.pitch * step, self.block_stride)
 
 
+class Reduction(NamedTuple):
+    instruction: Callable[..., None]  # gives one value for each repeat
+    neutral: float
+
+
+SUM = Reduction(asc.whole_reduce_sum, 0.0)
+MAXIMUM = Reduction(lambda *args: asc.whole_reduce_max(*args, asc.ReduceOrder.ORDER_ONLY_VALUE), -math.inf)
+
+
 def padded(cols: int, dtype: asc.DataType) -> int:
     """The room that a row takes in UB."""
     return round_up(cols, BLOCK_BYTES // dtype.sizeof())
@@ -53,6 +65,31 @@ def per_row(values: asc.LocalTensor, like: Matrix, blocks: asc.LocalTensor) -> M
     for row, rows in spans(like.rows, MAX_REPEATS // 2 * 2 * BRCB_VALUES):
         asc.brcb(blocks[row * block :], values[row:], ceil_div(rows, BRCB_VALUES), asc.BrcbRepeatParams(1, 8))
     return Matrix(blocks, like.rows, like.cols, block, block_stride=0)
+
+
+def spread_size(rows: int, cols: int) -> int:
+    """The float32 elements of scratch that `apply_per_row` takes."""
+    return (round_up(rows, BRCB_VALUES) + _spread_repeats(rows, cols)) * BLOCK
+
+
+def _spread_repeats(rows: int, cols: int) -> int:
+    """The repeats of a matrix, if a block for each saves instructions; otherwise 0."""
+    strips, rest = divmod(cols, LANES)
+    return rows * strips if min(rows, strips) > 2 and not rest else 0
+
+
+def apply_per_row(
+    instruction: Callable[..., None], dst: Matrix, src: Matrix, values: asc.LocalTensor, scratch: asc.LocalTensor
+) -> None:
+    """`instruction(dst, src, values[row])` on float32 matrices. `scratch` has `spread_size` elements."""
+    operand, repeats = per_row(values, src, scratch), _spread_repeats(src.rows, src.cols)
+    if repeats and dst.pitch == src.pitch == src.cols:
+        # With a block for each repeat, the rows run on into one another and one instruction covers them.
+        blocks = scratch[round_up(src.rows, BRCB_VALUES) * BLOCK :]
+        convert(Matrix.packed(blocks, src.rows, src.cols // LANES * BLOCK), operand)
+        dst, src = (Matrix.packed(matrix.tensor, repeats, LANES) for matrix in (dst, src))
+        operand = Matrix(blocks, repeats, LANES, BLOCK, block_stride=0)
+    apply(instruction, dst, src, operand)
 
 
 def apply(instruction: Callable[..., None], dst: Matrix, *operands: Any) -> None:
@@ -103,11 +140,11 @@ def _leave_counter_mode() -> None:
 
 def row_sums(dst: asc.LocalTensor, src: Matrix, scratch: asc.LocalTensor) -> None:
     """`dst[i]` becomes the sum of row `i`, added as a tree. `scratch` has `reduction_size` elements."""
-    _reduce_rows(asc.whole_reduce_sum, dst, src, scratch)
+    reduce_rows(SUM, dst, src, scratch)
 
 
 def row_maxima(dst: asc.LocalTensor, src: Matrix, scratch: asc.LocalTensor) -> None:
-    _reduce_rows(_whole_reduce_max, dst, src, scratch)
+    reduce_rows(MAXIMUM, dst, src, scratch)
 
 
 def reduction_size(rows: int, cols: int, dtype: asc.DataType = asc.float32) -> int:
@@ -115,36 +152,38 @@ def reduction_size(rows: int, cols: int, dtype: asc.DataType = asc.float32) -> i
     return 0 if strips <= 1 else rows * padded(strips, dtype) + reduction_size(rows, strips, dtype)
 
 
-def _whole_reduce_max(*args: Any) -> None:
-    asc.whole_reduce_max(*args, asc.ReduceOrder.ORDER_ONLY_VALUE)
-
-
-def _reduce_rows(reduce: Callable[..., None], dst: asc.LocalTensor, src: Matrix, scratch: asc.LocalTensor) -> None:
+def reduce_rows(reduction: Reduction, dst: asc.LocalTensor, src: Matrix, scratch: asc.LocalTensor) -> None:
     """Each repeat gives one value, so rows longer than a repeat give shorter rows, which are reduced in turn."""
-    lanes = REPEAT_BYTES // dst.dtype.sizeof()
+    strips = ceil_div(src.cols, REPEAT_BYTES // dst.dtype.sizeof())
+    if strips <= 1:
+        reduce_strips(reduction, Matrix(dst, src.rows, 1, 1), src)
+        return
+    partial = Matrix.packed(scratch, src.rows, strips)
+    reduce_strips(reduction, partial, src)
+    reduce_rows(reduction, dst, partial, partial.at(partial.rows))
 
-    def down_strip(out: Matrix, strip: int) -> None:
+
+def reduce_strips(reduction: Reduction, dst: Matrix, src: Matrix) -> None:
+    """One value for each repeat of each row. `dst` need not be aligned."""
+    reduce, lanes = reduction.instruction, REPEAT_BYTES // src.tensor.dtype.sizeof()
+
+    def down(strip: int) -> None:
         mask = min(lanes, src.cols - strip * lanes)
         for row, rows in spans(src.rows, MAX_REPEATS):
-            reduce(out.at(row, strip), src.at(row, strip * lanes), mask, rows, out.pitch, 1, src.pitch_blocks)
+            reduce(dst.at(row, strip), src.at(row, strip * lanes), mask, rows, dst.pitch, 1, src.pitch_blocks)
 
-    def along(out: asc.LocalTensor, values: asc.LocalTensor, repeats: int) -> None:
+    def along(row: int, repeats: int) -> None:
         for first, count in spans(repeats, MAX_REPEATS):
-            reduce(out[first:], values[first * lanes :], lanes, count, 1, 1, 8)
+            reduce(dst.at(row, first), src.at(row, first * lanes), lanes, count, 1, 1, 8)
 
-    if src.cols <= lanes:
-        down_strip(Matrix(dst, src.rows, 1, 1), 0)
-        return
     whole = src.cols // lanes
-    partial = Matrix.packed(scratch, src.rows, ceil_div(src.cols, lanes))
-    if src.pitch == src.cols == partial.pitch * lanes:
-        along(scratch, src.tensor, src.rows * whole)
+    if src.pitch == src.cols == dst.pitch * lanes:
+        along(0, src.rows * whole)
     elif src.rows < whole:
         for row in range(src.rows):
-            along(partial.at(row), src.at(row), whole)
+            along(row, whole)
     else:
         for strip in range(whole):
-            down_strip(partial, strip)
-    if whole < partial.cols:
-        down_strip(partial, whole)
-    _reduce_rows(reduce, dst, partial, partial.at(partial.rows))
+            down(strip)
+    if whole < dst.cols:
+        down(whole)

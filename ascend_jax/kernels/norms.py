@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import ascend_jax as asc
 from ascend_jax.kernels import rows
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, require
-from ascend_jax.kernels.matrices import Matrix, apply, per_column, row_sums
+from ascend_jax.kernels.matrices import SUM, Matrix, apply, per_column
 from ascend_jax.kernels.row_tiling import ROW_SPACE, RowTiling, RowTotal
 from ascend_jax.kernels.streams import Reader, Window, Writer, local_tensor, stream_bytes
 from ascend_jax.kernels.tiling import vector_blocks
@@ -67,7 +67,7 @@ def long_norm_kernel(
     pipe = asc.TPipe()
     source, result = Reader(pipe, x, tiling.size, asc.float32), Writer(pipe, y, tiling.size, asc.float32)
     affine = Affine(pipe, gamma, beta, tiling.pitch)
-    mean, squares = RowTotal(pipe, row_sums, tiling.tile_cols), RowTotal(pipe, row_sums, tiling.tile_cols)
+    mean, squares = RowTotal(pipe, SUM, tiling), RowTotal(pipe, SUM, tiling)
     one = local_tensor(pipe, 1)
 
     @contextmanager

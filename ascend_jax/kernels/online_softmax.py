@@ -6,12 +6,19 @@ import jax
 import numpy as np
 
 import ascend_jax as asc
-from ascend_jax.kernels.matrices import Matrix, apply, per_row, reduction_size, row_maxima
+from ascend_jax.kernels.matrices import (
+    BLOCK,
+    Matrix,
+    apply,
+    apply_per_row,
+    per_row,
+    reduction_size,
+    row_maxima,
+    spread_size,
+)
 from ascend_jax.kernels.streams import local_tensor
 from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans, usable_ub
 
-LANES = 64  # floats in a repeat
-BLOCK = 8  # floats in a block
 _LOWEST = float(np.finfo(np.float32).min)  # not -inf, so that a wholly masked block gives no NaN
 
 
@@ -24,7 +31,7 @@ class SoftmaxTiling(NamedTuple):
     @classmethod
     def fit(cls, dtype: asc.DataType, rows: int, keys: int, width: int) -> "SoftmaxTiling":
         kept = rows * (width + 4 + BLOCK) * 4
-        each = max(keys, width) * (2 * 4 + dtype.sizeof()) + keys // 8 + (reduction_size(1, keys) + 1) * 4
+        each = max(keys, width) * (2 * 4 + dtype.sizeof()) + keys // 8 + (spread_size(BLOCK, keys) // BLOCK + 1) * 4
         most = min(rows, round_down(max(usable_ub() - kept, 0) // each, BLOCK))
         return cls(rows, keys, width, most and round_up(ceil_div(rows, ceil_div(rows, most)), BLOCK))
 
@@ -50,7 +57,8 @@ class OnlineSoftmax:
         self.sums, self.spread = local_tensor(pipe, rows * width), local_tensor(pipe, rows * BLOCK)
         self.maxima = [local_tensor(pipe, rows) for _ in range(2)]  # by the parity of the step
         self.decays = [local_tensor(pipe, rows) for _ in range(2)]
-        self.block_maxima, self.scratch = local_tensor(pipe, chunk), local_tensor(pipe, reduction_size(chunk, keys))
+        self.block_maxima = local_tensor(pipe, chunk)
+        self.scratch = local_tensor(pipe, max(reduction_size(chunk, keys), spread_size(chunk, keys)))
 
     def weigh(
         self,
@@ -76,23 +84,26 @@ class OnlineSoftmax:
             block = Matrix.packed(tile, count, keys)
             row_maxima(self.block_maxima, block, self.scratch)
             asc.max(new[row:], old[row:], self.block_maxima, count=count)
-            apply(asc.sub, block, block, per_row(new[row:], block, self.spread))
+            apply_per_row(asc.sub, block, block, new[row:], self.scratch)
             asc.exp(tile, tile, count=size)
             self._store(weights[row * keys :], tile, size)
             self.inputs.free_tensor(tile)
-        asc.sub(self.decays[parity], old, new, count=rows)
-        asc.exp(self.decays[parity], self.decays[parity], count=rows)
+        if not first:
+            asc.sub(self.decays[parity], old, new, count=rows)
+            asc.exp(self.decays[parity], self.decays[parity], count=rows)
 
     def gather(self, weighted: asc.GlobalTensor, rows: int, parity: int, first: bool) -> None:
         """Rescales the sums to the new maxima, and adds the block's `weights @ values`."""
         width = self.tiling.width
-        if first:
-            asc.duplicate(self.sums, 0, count=rows * width)
-        sums = Matrix.packed(self.sums, rows, width)
-        apply(asc.mul, sums, sums, per_row(self.decays[parity], sums, self.spread))
+        if not first:
+            sums = Matrix.packed(self.sums, rows, width)
+            apply(asc.mul, sums, sums, per_row(self.decays[parity], sums, self.spread))
         for start, size in spans(rows * width, self.tile):
             tile = _load(self.inputs, weighted[start:], size)
-            asc.add(self.sums[start:], self.sums[start:], tile, count=size)
+            if first:
+                asc.data_copy(self.sums[start:], tile, size)
+            else:
+                asc.add(self.sums[start:], self.sums[start:], tile, count=size)
             self.inputs.free_tensor(tile)
 
     def finish(self, out: asc.GlobalTensor, rows: int) -> None:

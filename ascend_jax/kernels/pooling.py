@@ -1,4 +1,4 @@
-"""Max and average pooling, and the mean along axes, which is global pooling."""
+"""Max and average pooling."""
 
 import itertools
 import math
@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from numpy.lib.array_utils import normalize_axis_tuple
 
 import ascend_jax as asc
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, positive, require
-from ascend_jax.kernels.matrices import Matrix, apply, convert, reduction_size, row_sums
-from ascend_jax.kernels.row_tiling import ROW_SPACE, RowTiling, RowTotal
+from ascend_jax.kernels.matrices import Matrix, apply, convert
 from ascend_jax.kernels.streams import Reader, Window, Writer, local_tensor, my_share, stream_bytes
 from ascend_jax.kernels.tiling import ceil_div, round_down, round_up, spans, usable_ub, vector_blocks
 
@@ -29,15 +27,13 @@ class PoolAxis(NamedTuple):
     def outputs(self) -> int:
         return (self.size + 2 * self.padding - self.window) // self.stride + 1
 
-    def reach(self, first: int, count: int) -> tuple[range, range]:
-        """The positions that `count` outputs read, with the padding and without it."""
-        start = first * self.stride - self.padding
-        stop = start + (count - 1) * self.stride + self.window
-        return range(start, stop), range(max(start, 0), min(stop, self.size))
+    def reach(self, count: int) -> int:
+        """How many positions `count` neighbouring outputs read."""
+        return (count - 1) * self.stride + self.window
 
 
 class PoolTiling(NamedTuple):
-    """For images laid out as [height, width, channels]. A tile is a part of one row of the result."""
+    """For padded images laid out as [height, width, channels]. A tile is a part of one row of the result."""
 
     height: PoolAxis
     width: PoolAxis
@@ -57,30 +53,22 @@ def pool_kernel(
 ) -> None:
     """A window is separable: first the rows under it are combined, then neighbouring pixels of that one line."""
     height, width, channels, tile_width, tile_channels = tiling
-    combine, neutral = (asc.add, 0.0) if average else (asc.max, -math.inf)
-    size = len(width.reach(0, tile_width)[0]) * tile_channels
+    combine, size = asc.add if average else asc.max, width.reach(tile_width) * tile_channels
     pipe = asc.TPipe()
     source, result = Reader(pipe, x, size, working), Writer(pipe, y, tile_width * tile_channels, working)
     buffer, tiles = local_tensor(pipe, size, working), tiling.tiles
 
-    def input_rows(rows: range, pixels: range, channel: int, depth: int) -> Iterator[Matrix]:
-        for row in rows:
-            start = (row * width.size + pixels.start) * channels + channel
-            with source.read(Window(start, depth, len(pixels), channels)) as tile:
+    def input_rows(row: int, first: int, line: Matrix, channel: int) -> Iterator[Matrix]:
+        for tap in range(height.window):
+            pixel = (row * height.stride + tap) * (width.size + 2 * width.padding) + first * width.stride
+            with source.read(Window(pixel * channels + channel, line.cols, line.rows, channels)) as tile:
                 yield tile
 
     for row, (first, count), (channel, depth) in (tiles[index] for index in my_share(len(tiles))):
-        wanted, real = width.reach(first, count)
-        line = Matrix.packed(buffer, len(wanted), depth)
-        for pixel, margin in (0, real.start - wanted.start), (real.stop - wanted.start, wanted.stop - real.stop):
-            if margin:
-                asc.duplicate(line.at(pixel), neutral, margin * line.pitch)
-        inside = line.part(real.start - wanted.start, len(real))
-        _fold(combine, inside, input_rows(height.reach(row, 1)[1], real, channel, depth))
+        line, step = Matrix.packed(buffer, width.reach(count), depth), width.stride if count > 1 else 1
+        _fold(combine, line, input_rows(row, first, line, channel))
         with result.write(Window((row * width.outputs + first) * channels + channel, depth, count, channels)) as out:
-            _fold(
-                combine, out, (line.part(tap, count, width.stride if count > 1 else 1) for tap in range(width.window))
-            )
+            _fold(combine, out, (line.part(tap, count, step) for tap in range(width.window)))
             if average:
                 apply(asc.muls, out, out, 1 / (height.window * width.window))
 
@@ -124,6 +112,8 @@ def _pool(
     tile_width = ceil_div(width.outputs, ceil_div(width.outputs, tile_width))
     tiling = PoolTiling(height, width, channels, tile_width, tile_channels)
     images = jnp.moveaxis(x.reshape(channels, height.size, width.size), 0, -1)
+    margins = (height.padding,) * 2, (width.padding,) * 2, (0, 0)
+    images = jnp.pad(images, margins, constant_values=0 if average else -math.inf)
     y = jnp.zeros((height.outputs, width.outputs, channels), x.dtype)
     y = launch(pool_kernel, vector_blocks(blocks, len(tiling.tiles)), images, y, average, working, tiling).y
     return jnp.moveaxis(y, -1, 0).reshape(*x.shape[:-2], height.outputs, width.outputs)
@@ -157,36 +147,4 @@ def avg_pool2d(
     return _pool(x, True, _pool_axes(x.shape, window, stride, padding), tile_channels, blocks)
 
 
-@asc.jit
-def mean_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: RowTiling) -> None:
-    pipe = asc.TPipe()
-    source, result = Reader(pipe, x, tiling.size, asc.float32), Writer(pipe, y, tiling.tile_rows, asc.float32)
-    scratch = local_tensor(pipe, reduction_size(tiling.tile_rows, tiling.tile_cols))
-    total = RowTotal(pipe, row_sums, tiling.tile_cols)
-    for segments in tiling.my_bands():
-        window = segments[0]
-        with result.write(Window(window.start // tiling.cols, window.rows)) as out:
-            sums = total.of(source, segments) if tiling.is_segmented else out.tensor
-            if not tiling.is_segmented:
-                with source.read(window) as tile:
-                    row_sums(sums, tile, scratch)
-            asc.muls(out.tensor, sums, 1 / tiling.cols, window.rows)
-
-
-@ReadyKernel
-def mean(
-    x: Array, axis: Any = -1, *, tile_rows: int | None = None, tile_cols: int | None = None, blocks: int | None = None
-) -> jax.Array:
-    """The mean along one axis or several, computed in float32. `mean(x, (2, 3))` is global pooling of NCHW."""
-    element_bytes = stream_bytes(common_dtype(FLOATS, x=x), asc.float32)
-    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
-    kept = x.ndim - len(axes)
-    x = jnp.moveaxis(x, axes, range(kept, x.ndim))
-    rows, cols = math.prod(x.shape[:kept]), math.prod(x.shape[kept:])
-    require(cols, "there is no mean along an axis of length 0")
-    tiling = RowTiling.plan(rows, cols, element_bytes, 0, tile_rows, tile_cols)
-    return launch(mean_kernel, vector_blocks(blocks, tiling.bands), x, jnp.zeros(x.shape[:kept], x.dtype), tiling).y
-
-
-mean.space = ROW_SPACE
 max_pool2d.space = avg_pool2d.space = {"tile_channels": (16, 32, 64, 128, 256)}

@@ -1,10 +1,18 @@
 """Routines on float32 matrices in UB, for any kernel to call. `scratch` has `scratch_size(rows, cols)` elements."""
 
 import math
-from typing import NamedTuple
 
 import ascend_jax as asc
-from ascend_jax.kernels.matrices import BRCB_VALUES, Matrix, apply, per_row, reduction_size, row_maxima, row_sums
+from ascend_jax.kernels.matrices import (
+    BRCB_VALUES,
+    Matrix,
+    apply,
+    apply_per_row,
+    reduction_size,
+    row_maxima,
+    row_sums,
+    spread_size,
+)
 from ascend_jax.kernels.tiling import round_up
 
 # Below these, GELU and SiLU are under 2e-36 and exp is about to overflow, which would make their gradients NaN.
@@ -13,47 +21,40 @@ SILU_FLOOR = -87.0
 
 
 def scratch_size(rows: int, cols: int) -> int:
-    return 10 * round_up(rows, BRCB_VALUES) + reduction_size(rows, cols)
+    return 2 * round_up(rows, BRCB_VALUES) + max(reduction_size(rows, cols), spread_size(rows, cols))
 
 
-class Scratch(NamedTuple):
-    """The parts of a scratch tensor: two with a value for each row, one with a block for each, and the rest."""
-
-    values: asc.LocalTensor
-    ones: asc.LocalTensor
-    blocks: asc.LocalTensor
-    partial: asc.LocalTensor
-
-    @staticmethod
-    def split(scratch: asc.LocalTensor, rows: int) -> "Scratch":
-        size = round_up(rows, BRCB_VALUES)
-        return Scratch(scratch, scratch[size:], scratch[2 * size :], scratch[10 * size :])
+def split_scratch(scratch: asc.LocalTensor, rows: int) -> tuple[asc.LocalTensor, ...]:
+    """Two parts with a value for each row, and the rest, which reductions and broadcasts take in turn."""
+    size = round_up(rows, BRCB_VALUES)
+    return scratch, scratch[size:], scratch[2 * size :]
 
 
 def softmax(dst: Matrix, src: Matrix, scratch: asc.LocalTensor) -> None:
     """`dst` may be `src`."""
-    values, _, blocks, partial = Scratch.split(scratch, src.rows)
-    row_maxima(values, src, partial)
-    shifted_exp(dst, src, per_row(values, src, blocks))
-    row_sums(values, dst, partial)
-    apply(asc.div, dst, dst, per_row(values, src, blocks))
+    values, _, rest = split_scratch(scratch, src.rows)
+    row_maxima(values, src, rest)
+    apply_per_row(asc.sub, dst, src, values, rest)
+    apply(asc.exp, dst, dst)
+    row_sums(values, dst, rest)
+    apply_per_row(asc.div, dst, dst, values, rest)
 
 
 def center(dst: Matrix, src: Matrix, scratch: asc.LocalTensor) -> None:
     """Takes each row's mean from it. `dst` may be `src`. With `rms_norm` after it, this is LayerNorm."""
-    values, _, blocks, partial = Scratch.split(scratch, src.rows)
-    row_sums(values, src, partial)
+    values, _, rest = split_scratch(scratch, src.rows)
+    row_sums(values, src, rest)
     asc.muls(values, values, 1 / src.cols, src.rows)
-    apply(asc.sub, dst, src, per_row(values, src, blocks))
+    apply_per_row(asc.sub, dst, src, values, rest)
 
 
 def rms_norm(dst: Matrix, src: Matrix, scratch: asc.LocalTensor, eps: float) -> None:
     """Divides each row by its root mean square. `dst` must not be `src`."""
-    values, ones, blocks, partial = Scratch.split(scratch, src.rows)
+    values, ones, rest = split_scratch(scratch, src.rows)
     apply(asc.mul, dst, src, src)
-    row_sums(values, dst, partial)
+    row_sums(values, dst, rest)
     inverse_rms(values, ones, src.rows, src.cols, eps)
-    apply(asc.mul, dst, src, per_row(values, src, blocks))
+    apply_per_row(asc.mul, dst, src, values, rest)
 
 
 def gelu(dst: Matrix, src: Matrix, spare: Matrix) -> None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import ascend_jax as asc
 from ascend_jax.kernels import rows
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, require
-from ascend_jax.kernels.matrices import apply, row_maxima, row_sums
+from ascend_jax.kernels.matrices import MAXIMUM, SUM, apply
 from ascend_jax.kernels.row_tiling import ROW_SPACE, RowTiling, RowTotal
 from ascend_jax.kernels.streams import Reader, Writer, local_tensor, stream_bytes
 from ascend_jax.kernels.tiling import vector_blocks
@@ -29,7 +29,7 @@ def long_softmax_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: RowT
     """Reads each row three times: for its maximum, for its sum, and to write it."""
     pipe = asc.TPipe()
     source, result = Reader(pipe, x, tiling.size, asc.float32), Writer(pipe, y, tiling.size, asc.float32)
-    top, total = RowTotal(pipe, row_maxima, tiling.tile_cols), RowTotal(pipe, row_sums, tiling.tile_cols)
+    top, total = RowTotal(pipe, MAXIMUM, tiling), RowTotal(pipe, SUM, tiling)
     for segments in tiling.my_bands():
         top.of(source, segments)
         for window in segments:

@@ -5,16 +5,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 import ascend_jax as asc
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, positive, require
+from ascend_jax.kernels.lookup import embedding
 from ascend_jax.kernels.matrices import Matrix, convert, padded
+from ascend_jax.kernels.reductions import row_maximum
 from ascend_jax.kernels.row_tiling import RowTiling
 from ascend_jax.kernels.streams import LEAST_TILE, Reader, Window, Writer, local_tensor
 from ascend_jax.kernels.tiling import ceil_div, tile_size, vector_blocks
 
 TILE = 4096  # scores
 _RUN = 32  # scores that sort32 sorts together
+_GROUP_SIZES = (32, 64, 128, 256)
+_LEAST_SIFTING = 4  # how many times fewer scores must be left to sort, for three more launches to pay
 _WORDS = 2  # in a record
 _LIST_COUNTS = (1, 2, 3, 4, 8, 12, 16, 32, 48, 64, 128)  # merged four at a time, and at last two or three
 
@@ -118,14 +123,8 @@ def top_k_kernel(
                 asc.gather_mask(out.tensor, records, pattern, True, rows * words, asc.GatherMaskParams(1, 1, 8, 0))
 
 
-@ReadyKernel
-def top_k(x: Array, k: int, *, tile_rows: int | None = None, blocks: int | None = None) -> TopK:
-    """The `k` largest along the last axis, in falling order, and where they were. Of equals the first comes first."""
-    common_dtype(FLOATS, x=x)
-    require(x.ndim > 0, "x needs an axis to choose along")
+def _by_sorting(x: jax.Array, k: int, tile_rows: int | None, blocks: int | None) -> TopK:
     rows, cols = math.prod(x.shape[:-1]), x.shape[-1]
-    require(isinstance(k, int) and 0 <= k <= cols, f"k must be 0 to {cols}, the length of the last axis, not {k}")
-    require(cols <= TILE or 2 * k <= TILE, f"k can be at most {TILE // 2} in rows longer than {TILE}, not {k}")
     width = next((_RUN * lists for lists in _LIST_COUNTS if _RUN * lists >= cols), TILE)
     band = tile_size(rows, TILE // width, ceil_div(LEAST_TILE, width))
     band = band if tile_rows is None else positive("tile_rows", tile_rows)
@@ -137,4 +136,32 @@ def top_k(x: Array, k: int, *, tile_rows: int | None = None, blocks: int | None 
     return TopK(arrays.values, arrays.indices)
 
 
-top_k.space = {"tile_rows": (1, 2, 4, 8, 16, 32, 64, 128)}
+def _by_sifting(x: jax.Array, k: int, size: int, blocks: int | None) -> TopK:
+    """Cuts each row into groups of `size`. The best `k` scores lie in the `k` groups with the best maxima."""
+    *batch, cols = x.shape
+    count = ceil_div(cols, size)
+    groups = jnp.pad(x.reshape(-1, cols), ((0, 0), (0, count * size - cols)), constant_values=-math.inf)
+    groups = groups.reshape(-1, size)
+    maxima = row_maximum(lax.stop_gradient(groups), blocks).reshape(*batch, count)
+    chosen = jnp.sort(_by_sorting(maxima, k, None, blocks).indices)  # in their own order, which settles ties
+    firsts = jnp.arange(0, len(groups), count, dtype=jnp.int32).reshape(*batch, 1)
+    scores = embedding.__wrapped__(groups, firsts + chosen, blocks=blocks).reshape(*batch, k * size)
+    values, at = _by_sorting(scores, k, None, blocks)
+    return TopK(values, jnp.take_along_axis(chosen, at // size, -1) * size + at % size)
+
+
+@ReadyKernel
+def top_k(x: Array, k: int, *, tile_rows: int | None = None, blocks: int | None = None) -> TopK:
+    """The `k` largest along the last axis, in falling order, and where they were. Of equals the first comes first."""
+    common_dtype(FLOATS, x=x)
+    require(x.ndim > 0, "x needs an axis to choose along")
+    cols = x.shape[-1]
+    require(isinstance(k, int) and 0 <= k <= cols, f"k must be 0 to {cols}, the length of the last axis, not {k}")
+    require(cols <= TILE or 2 * k <= TILE, f"k can be at most {TILE // 2} in rows longer than {TILE}, not {k}")
+    left, size = min((cols // size + k * size, size) for size in _GROUP_SIZES)
+    if k and x.size > TILE and cols > max(TILE // 2, _LEAST_SIFTING * left) and tile_rows is None:
+        return _by_sifting(x, k, size, blocks)
+    return _by_sorting(x, k, tile_rows, blocks)
+
+
+top_k.space = {"tile_rows": (None, 1, 2, 4, 8, 16, 32, 64, 128)}

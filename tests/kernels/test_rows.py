@@ -22,6 +22,7 @@ def rms_norm(x, eps):
     [
         ((300, 7), np.float16, {"tile_rows": 300}),  # more rows than an instruction has repeats
         ((5, 203), np.float32, {"tile_rows": 2, "blocks": 1}),  # fewer rows than strips
+        ((7, 192), np.float32, {"tile_rows": 4}),  # whole repeats, so one instruction covers all the rows
         ((2, 70), np.float32, {"tile_cols": 32}),
     ],
 )
@@ -63,6 +64,12 @@ def test_the_padding_of_ragged_rows_stays_out_of_gradients():
 def test_mean(shape, axis, tiling):
     x = normal(shape) + np.float32(5)
     assert_close(kernels.mean(x, axis, **tiling), wide(x).mean(axis))
+
+
+def test_a_row_with_more_parts_than_its_total_has_room_for():
+    x = normal(300_001) + np.float32(5)
+    assert_close(kernels.mean(x), wide(x).mean())
+    assert_clean(kernels.softmax, x)
 
 
 @pytest.mark.parametrize("shape", [(0, 5), (3, 0)])
