@@ -16,10 +16,10 @@ import numpy as np
 
 from ascend_jax import compiling
 from ascend_jax.arch import current_chip
+from ascend_jax.arrays import as_array
 from ascend_jax.dtypes import DataType, as_dtype, bfloat16, float16, float32
 from ascend_jax.isa.program import Program
 from ascend_jax.lang.fingerprint import fingerprint
-from ascend_jax.layout.moving import as_array
 
 # A parameter with one of these annotations takes an array. Every other one is a compile-time option.
 Array: TypeAlias = Annotated[jax.Array, "data"]

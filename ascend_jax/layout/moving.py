@@ -2,36 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-
-
-def as_array(x: Any) -> Any:
-    """A JAX array as it is, and anything else as a NumPy array, which keeps 64-bit elements whole."""
-    if isinstance(x, jax.Array):
-        return x
-    torch = sys.modules.get("torch")
-    if torch and isinstance(x, torch.Tensor):
-        x = x.detach().cpu()
-        return x.view(torch.int16).numpy().view(jnp.bfloat16) if x.dtype == torch.bfloat16 else x.numpy()
-    return np.asarray(x)
-
-
-def as_jax(x: Any) -> jax.Array:
-    """`x` as a JAX array, unless that would change a value."""
-    x = as_array(x)
-    if isinstance(x, jax.Array):
-        return x
-    with np.errstate(over="ignore"):
-        held = x.astype(jax.dtypes.canonicalize_dtype(x.dtype.newbyteorder("=")), copy=False)
-    if held.itemsize < x.itemsize and not np.array_equal(held, x, equal_nan=True):
-        raise TypeError(f"JAX would narrow these {x.dtype} values to {held.dtype}; cast them first, or enable x64")
-    return jnp.asarray(held)
 
 
 def _is_fragile(dtype: np.dtype) -> bool:
