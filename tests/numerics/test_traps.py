@@ -89,6 +89,12 @@ def test_bfloat16_moves_as_bits():
     assert np.array_equal(np.asarray(moved).view(np.uint16), tile(x.view(np.uint16), np.pad))
 
 
+def test_the_maximum_of_a_long_row_keeps_a_nan():
+    x = np.ones((4, 1024), SINGLE)
+    x[:2, 3] = np.nan
+    assert_same_bits(jax.jit(numerics.max_along)(x), x.max(-1))
+
+
 def everything(a, b):
     """One call of each function that has a remedy or a constant in it."""
     words = numerics.cast(a, dtypes.float32, dtypes.int64, "FLOOR")
