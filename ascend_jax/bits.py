@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ascend_jax.arrays import as_array
 from ascend_jax.dtypes import DataType, as_dtype
 from ascend_jax.errors import fault
 
@@ -13,7 +14,7 @@ from ascend_jax.errors import fault
 def to_storage(values: Any, dtype: DataType) -> Any:
     """`values` as an array of `dtype.storage` with the same bytes in row-major order. NumPy arrays stay on the host."""
     if not isinstance(values, jax.Array):
-        values = np.asarray(values, None if hasattr(values, "dtype") else dtype.numpy)
+        values = as_array(values) if hasattr(values, "dtype") else np.asarray(values, dtype.numpy)
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if values.dtype == dtype.storage:
         return values

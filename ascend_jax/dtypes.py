@@ -113,6 +113,8 @@ def as_dtype(dtype: Any) -> DataType:
     """The `DataType` for a name, or for a NumPy or JAX dtype of either byte order."""
     if isinstance(dtype, DataType):
         return dtype
+    if dtype is None:  # which NumPy would take for float64
+        raise TypeError("a data type is needed here, such as asc.float16")
     if isinstance(dtype, str) and dtype in _BY_NAME:
         return _BY_NAME[dtype]
     return DataType(np.dtype(dtype).name)

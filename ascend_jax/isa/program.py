@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ascend_jax.arch import Buffer, Chip, Unit
-from ascend_jax.dtypes import DataType
+from ascend_jax.arrays import not_an_array
+from ascend_jax.dtypes import DataType, as_dtype
 from ascend_jax.errors import Finding, Location, Site
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.registers import Registers
 
 POISON = 0xFF  # what unwritten bytes hold: NaN in every float type
+MAX_ARRAY_BYTES = 2**31 - 1
 
 
 @dataclass(eq=False, slots=True)
@@ -81,6 +84,19 @@ class Array(NamedTuple):
         return int(np.prod(self.shape)) * self.dtype.bitwidth // 8
 
 
+def describe(name: str, array: Any) -> Array:
+    """A caller's array as a program's, if a program can hold it."""
+    if not hasattr(array, "dtype"):
+        raise not_an_array(name, array)
+    try:
+        described = Array(name, as_dtype(array.dtype), tuple(array.shape))
+    except TypeError as error:
+        raise TypeError(f"argument {name}: {error}") from None
+    if described.nbytes > MAX_ARRAY_BYTES and not isinstance(array, jax.ShapeDtypeStruct):
+        raise ValueError(f"argument {name} has {described.nbytes:,} bytes; the limit for one array is 2 GiB")
+    return described
+
+
 class OffsetRange(NamedTuple):
     """What the next int32 in `Buffer.OFFSETS` must lie within."""
 
@@ -88,6 +104,7 @@ class OffsetRange(NamedTuple):
     high: int
     array: str
     site: Site
+    factor: int = 1  # what the kernel multiplies it by, to make the offset
 
 
 class LogEntry(NamedTuple):

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.isa.program import describe
 from ascend_jax.kernels.cube import Cube, Product, accumulator_of
 from ascend_jax.kernels.elementwise import gelu, silu
 from ascend_jax.kernels.host import common_dtype, require
@@ -81,7 +82,9 @@ class Epilogue(NamedTuple):
         return _ON_VECTOR_CORES[self.activation].__wrapped__(out) if self.activation in _ON_VECTOR_CORES else out
 
     def zeros(self, *shape: int) -> jax.Array:
-        return jnp.zeros(shape, self.dtype.numpy)
+        out = jnp.zeros(shape, self.dtype.numpy)
+        describe("out", out)  # refuses one past the limit before its tiles are listed
+        return out
 
 
 def _scale_words(scale: jax.Array) -> jax.Array:

@@ -23,9 +23,10 @@ def _check_offsets(program: Program, offsets: np.ndarray) -> None:
     outside = np.argwhere((offsets < low) | (offsets > high))
     if len(outside):
         limit = program.offset_ranges[outside[0][-1]]
+        times = f" * {limit.factor}" if limit.factor > 1 else ""
         message = (
-            f"the run-time offset {offsets[tuple(outside[0])]} leaves GM array {limit.array}: "
-            f"this access allows {limit.low}..{limit.high}"
+            f"the run-time offset {offsets[tuple(outside[0])]}{times} leaves GM array {limit.array}: "
+            f"this access allows {limit.low}..{limit.high}{times}"
         )
         raise KernelError([Finding("bounds", "error", message, (Location.of(limit.site),), len(outside))])
 

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from ascend_jax.arrays import is_array, not_an_array, same_memory, unwrap
 from ascend_jax.dtypes import as_dtype, float32
-from ascend_jax.lang import host
 from ascend_jax.lang.constants import ConstExpr
 from ascend_jax.lang.fingerprint import fingerprint
 from ascend_jax.lang.integers import RuntimeInt, integer_type
@@ -27,7 +27,11 @@ def role_of(annotation: Any) -> str:
 class Arguments:
     """One call's arguments. The float scalars travel as arrays, so that they can be traced and cost no new program."""
 
-    def __init__(self, values: Mapping[str, Any], roles: Mapping[str, str]) -> None:
+    def __init__(self, values: Mapping[str, Any], roles: Mapping[str, str], positional: int | None = None) -> None:
+        self.parameters, self.positional = (
+            tuple(values),
+            positional,
+        )  # a count, if the kernel's signature leaves it open
         self.arrays: list[Any] = []
         self.names: list[str] = []
         self.addresses: dict[str, int] = {}  # parameter -> array
@@ -42,22 +46,22 @@ class Arguments:
             if role == "constant" or type(value) is ConstExpr:
                 value = self.constants[name] = ConstExpr.unwrap(value)
                 key.append(("constant", fingerprint(value)))
-            elif host.is_array(value) and (role == "address" or value.ndim):
+            elif is_array(value) and (role == "address" or value.ndim):
                 self.given[name] = value
-                array = host.unwrap(value)
+                array = unwrap(value)
                 index = self.addresses[name] = self._index(name, array)
                 key.append((index, array.shape, array.dtype))
             elif role == "address" and value is not None:
-                raise TypeError(f"argument {name} must be an array (NumPy, JAX or torch), not {type(value).__name__}")
+                raise not_an_array(name, value)
             else:
                 key.append(self._other(name, value))
-        self.key = tuple(key)
+        self.key = tuple(key), self.parameters
 
     def _index(self, name: str, array: Any) -> int:
         """One NumPy array passed twice is one array in GM. JAX arrays are values, so each is its own."""
         if isinstance(array, np.ndarray):
             for index, other in enumerate(self.arrays):
-                if isinstance(other, np.ndarray) and host.same_memory(array, other):
+                if isinstance(other, np.ndarray) and same_memory(array, other):
                     return index
         self.arrays.append(array)
         self.names.append(name)
@@ -77,8 +81,8 @@ class Arguments:
         if isinstance(value, Struct):
             return self._struct(name, value)
         abstract = isinstance(value, jax.core.Tracer | jax.ShapeDtypeStruct)
-        if host.is_array(value) and not abstract:
-            value = np.asarray(host.unwrap(value))[()]
+        if is_array(value) and not abstract:
+            value = np.asarray(unwrap(value))[()]
         if isinstance(value, float):
             value = np.float32(value)
         if abstract or isinstance(value, np.floating):
@@ -101,4 +105,4 @@ class Arguments:
             values[name] = GlobalTensor.at(address.type, address.place).get_value(0)
         for name, struct in self.structs.items():
             values[name] = struct.on_core(name, values)
-        return values
+        return {name: values[name] for name in self.parameters}

@@ -13,6 +13,8 @@ from ascend_jax.isa.program import Place, Region
 if TYPE_CHECKING:
     from ascend_jax.lang.recorder import Recorder
 
+_WILD = 2**30  # bytes outside a GM array, past which even a read is no overhanging tail
+
 
 def describe(region: Region) -> str:
     extent = f"bytes {region.start}..{region.end}" if region.end < 1 << 60 else f"from byte {region.start}"
@@ -49,6 +51,8 @@ def check_place(recorder: Recorder, op: Op, index: int, place: Place, low: int, 
         )
     if space >= Buffer.GM:
         size = program.arrays[space - Buffer.GM].nbytes
+        if start < -_WILD or start > size + _WILD:
+            raise fault("bounds", f"{action}, which has {size} bytes")
         if start < 0 or end > size:
             # A read gives unwritten bytes, which matter only if they reach an output.
             if written:

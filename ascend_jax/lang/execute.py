@@ -7,12 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 
 from ascend_jax.arch import Buffer, Unit, target
+from ascend_jax.arrays import unwrap
 from ascend_jax.bits import from_bytes
 from ascend_jax.errors import Finding, KernelError, Location
 from ascend_jax.flow.oracle import Oracle
-from ascend_jax.isa.program import POISON, Core, Program
+from ascend_jax.isa.program import POISON, Core, Program, describe
 from ascend_jax.isa.vector.overlap import illegal_overlap
-from ascend_jax.lang import host
 from ascend_jax.lang.after_run import after_run
 from ascend_jax.lang.options import Options
 from ascend_jax.lang.tracing import KernelType, Trace
@@ -24,11 +24,13 @@ def execute(fn: Callable[..., Any], state: CoreState, *arrays: Any) -> tuple[Cor
 
     It is a pure function of `state` and `arrays`, and returns them as they are afterwards.
     """
-    values = [host.unwrap(array) for array in arrays]
+    if not isinstance(state, CoreState):
+        raise TypeError(f"execute takes a function, a CoreState and arrays; the second is {type(state).__name__}")
+    values = [unwrap(array) for array in arrays]
     program = Program(
         getattr(fn, "__name__", "kernel"),
         state.chip,
-        tuple(host.describe(f"argument {index}", array) for index, array in enumerate(values)),
+        tuple(describe(f"#{index}", array) for index, array in enumerate(values)),
         cores=[Core(Unit.VECTOR, 0, registers=state.registers)],
     )
     (core,) = program.cores

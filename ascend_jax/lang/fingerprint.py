@@ -6,10 +6,12 @@ import dis
 import operator
 import sys
 import sysconfig
+from array import array
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from enum import Enum
 from functools import lru_cache, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import jax
@@ -20,6 +22,8 @@ from ascend_jax.dtypes import DataType
 
 _LIBRARIES = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen")
 _ATOMS = frozenset({int, bool, str, bytes, type(None), range, DataType, Chip})
+_CONTAINERS = (tuple, list, set, frozenset, dict, MappingProxyType, deque, bytearray, array)
+_PLAIN_PACKAGES = ("ascend_jax", "types", "argparse", "collections")  # whose objects are no more than their fields
 _MISSING = object()
 
 
@@ -70,10 +74,9 @@ def fingerprint(value: Any, seen: dict[int, Any] | None = None, attributes: tupl
         return seen[id(value)][0]
     seen[id(value)] = len(seen), value  # holding the value keeps its id from being used again
     inner: Callable[[Any], Hashable] = partial(fingerprint, seen=seen, attributes=attributes)
-    if isinstance(value, tuple | list | set | frozenset):
-        return kind, *map(inner, value)
-    if isinstance(value, dict):
-        return kind, *map(inner, value), *map(inner, value.values())
+    if isinstance(value, _CONTAINERS):
+        values = value.values() if isinstance(value, dict | MappingProxyType) else ()
+        return kind, *map(inner, value), *map(inner, values), inner(getattr(value, "__dict__", None))
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, hash(value.tobytes())
     if kind is FunctionType:
@@ -105,6 +108,7 @@ def _references(function: FunctionType) -> list[Callable[[], Any]]:
         *(partial(function.__globals__.get, name, _MISSING) for name in names),
         *(partial(cell_value, cell) for cell in function.__closure__ or ()),
         *(partial(getattr, function, name) for name in defaults),
+        *(partial(vars(function).get, name) for name in vars(function) if not library and name[:2] != "__"),
     ]
 
 
@@ -126,7 +130,7 @@ class Surroundings:
     """A kernel's fingerprint, taken quickly: most of what it refers to cannot change without being replaced."""
 
     def __init__(self, function: Any) -> None:
-        self._function = function
+        self._function: Any = function if type(function) is FunctionType else lambda: function
         self._numbers: dict[Hashable, int] = {}
         self._fetchers: list[Callable[[], Any]] = [lambda: None]
         self._values: list[Any] = [_MISSING]
@@ -138,7 +142,8 @@ class Surroundings:
         return self._number, *[fingerprint(value, seen, attributes) for value, attributes in self._changeable]
 
     def _survey(self) -> None:
-        functions, fetchers, values, fixed, changeable = [self._function], [], [], [], []
+        functions, fetchers, values, changeable = [self._function], [], [], []
+        fixed: list[Hashable] = []
         for function in functions:
             for fetch in _references(function):
                 fetchers.append(fetch)
@@ -180,7 +185,7 @@ def _of_object(value: Any, inner: Callable[[Any], Hashable]) -> Hashable:
         return _Identity(value)
     if hasattr(value, "__array__"):
         return inner(np.asarray(value.detach() if hasattr(value, "detach") else value))
-    plain = kind.__module__.partition(".")[0] in ("ascend_jax", "types", "argparse") or not _is_library(kind.__module__)
+    plain = kind.__module__.partition(".")[0] in _PLAIN_PACKAGES or not _is_library(kind.__module__)
     if not plain:
         return _Identity(value)
     slots = (getattr(value, name, _MISSING) for base in kind.__mro__ for name in vars(base).get("__slots__", ()))

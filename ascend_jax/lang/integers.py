@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ascend_jax.dtypes import DataType, float32, int32
+from ascend_jax.dtypes import DataType, as_dtype, float32, int32
 from ascend_jax.errors import Severity, fault
 from ascend_jax.lang.recorder import active
 
@@ -137,7 +137,7 @@ class RuntimeInt(int):
         return wrapped
 
     def cast(self, dtype: DataType) -> Any:
-        return number(self, dtype)
+        return number(self, as_dtype(dtype))
 
     def logical_and(self, other: Any) -> bool:
         return bool(self and other)
@@ -149,6 +149,12 @@ class RuntimeInt(int):
         if not isinstance(other, int):
             return ceildiv_by_operators(self, other)
         return self.fit(_ceildiv(_index(self), _index(other)))
+
+    def __ceil__(self) -> RuntimeInt:
+        _report(
+            "warning", "math.ceil changes no run-time integer, and their `/` has already truncated: use a.ceildiv(b)"
+        )
+        return self
 
     def __neg__(self) -> RuntimeInt:
         return self.fit(-_index(self))
@@ -232,7 +238,7 @@ class RuntimeFloat(float):
         return rounded
 
     def cast(self, dtype: DataType) -> Any:
-        return number(self, dtype)
+        return number(self, as_dtype(dtype))
 
     def __neg__(self) -> RuntimeFloat:
         return RuntimeFloat(-float(self), self.dtype)

@@ -8,13 +8,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import fields, replace
 from functools import cached_property, update_wrapper
+from inspect import Parameter
 from types import MethodType
 from typing import Any, overload
 
 from ascend_jax.arch import current_chip
 from ascend_jax.collector import collector_paused
-from ascend_jax.isa.program import Program
-from ascend_jax.lang import host
+from ascend_jax.isa.program import Program, describe
 from ascend_jax.lang.arguments import Arguments, role_of
 from ascend_jax.lang.fingerprint import Surroundings
 from ascend_jax.lang.insert_sync import insert_sync
@@ -34,17 +34,21 @@ class Kernel:
     """A kernel. `kernel[blocks](...)` launches it; inside another kernel it is an ordinary function."""
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        if inspect.isgeneratorfunction(function):
+            raise TypeError(f"{function.__name__} yields, so a launch would run none of it")
+        self.__name__ = type(function).__name__  # unless it has a name of its own
         update_wrapper(self, function)
         self.function, self.options = function, options
         self.signature = inspect.signature(function)
         self.roles = {name: role_of(p.annotation) for name, p in self.signature.parameters.items()}
+        self.variadic = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in self.signature.parameters.values())
         self.runners: OrderedDict[Hashable, list[Runner]] = OrderedDict()
         self.surroundings = Surroundings(function)
         vars(function)["__kernel__"] = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active.get() is None:
-            name = self.function.__name__
+            name = self.__name__
             raise TypeError(f"{name} is a kernel: launch it with a block count, as in {name}[8](...)")
         # As in pyasc, literals that go into or come out of a jit function become run-time values.
         fixed = self._fixed
@@ -110,29 +114,39 @@ class Launch:
         overrides = {name: kwargs.pop(name) for name in _OPTION_NAMES.intersection(kwargs) - kernel.roles.keys()}
         if overrides or forced:
             options = replace(options, **overrides | forced)
-        if kwargs or len(args) != len(kernel.roles):
-            try:
-                bound = kernel.signature.bind(*args, **kwargs)
-            except TypeError as error:
-                raise TypeError(f"{kernel.function.__name__}: {error}") from None
-            bound.apply_defaults()
-            args = tuple(bound.arguments.values())
-        return Arguments(dict(zip(kernel.roles, args)), kernel.roles), options
+        if not (kwargs or kernel.variadic) and len(args) == len(kernel.roles):
+            return Arguments(dict(zip(kernel.roles, args)), kernel.roles), options
+        try:
+            bound = kernel.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{kernel.__name__}: {error}") from None
+        bound.apply_defaults()
+        values: dict[str, Any] = {}
+        roles: dict[str, str] = {}
+        for parameter, given in bound.arguments.items():
+            kind = kernel.signature.parameters[parameter].kind
+            if kind is Parameter.VAR_POSITIONAL:
+                named = {f"{parameter}_{index}": value for index, value in enumerate(given)}
+            else:
+                named = given if kind is Parameter.VAR_KEYWORD else {parameter: given}
+            values |= named
+            roles |= dict.fromkeys(named, kernel.roles[parameter])
+        return Arguments(values, roles, len(bound.args) if kernel.variadic else None), options
 
     def _trace(self, arguments: Arguments, options: Options) -> Trace:
-        function, signature = self.kernel.function, self.kernel.signature
-        arrays = tuple(map(host.describe, arguments.names, arguments.arrays))
+        kernel = self.kernel
+        arrays = tuple(map(describe, arguments.names, arguments.arrays))
+        positional = arguments.positional
+        if positional is None:
+            positional = sum(p.kind is not p.KEYWORD_ONLY for p in kernel.signature.parameters.values())
 
         def body(trace: Trace) -> None:
-            values = arguments.for_core(trace)
-            bound = inspect.BoundArguments(
-                signature, OrderedDict((name, values[name]) for name in signature.parameters)
-            )
-            self.kernel.body(*bound.args, **bound.kwargs)
+            values = list(arguments.for_core(trace).items())
+            kernel.body(*(value for _, value in values[:positional]), **dict(values[positional:]))
 
         trace = trace_kernel(
             body,
-            lambda: Program(function.__name__, current_chip(), arrays, options.auto_sync, self.blocks),
+            lambda: Program(kernel.__name__, current_chip(), arrays, options.auto_sync, self.blocks),
             arguments.arrays,
             KernelType.AIC_ONLY if options.matmul_cube_only else options.kernel_type,
             options.max_instructions,

@@ -36,3 +36,5 @@ class Options:
     def __post_init__(self) -> None:
         if self.check not in ("error", "warn", "off"):
             raise ValueError(f"check must be 'error', 'warn' or 'off', not {self.check!r}")
+        if not isinstance(self.kernel_type, KernelType | None):
+            raise TypeError(f"kernel_type must be an asc.KernelType, not {self.kernel_type!r}")

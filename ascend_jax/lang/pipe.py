@@ -6,9 +6,11 @@ import copy
 import operator
 from collections import Counter
 from enum import IntEnum
+from numbers import Integral
 from typing import Any
 
 from ascend_jax.arch import Buffer, Pipe, TPosition, Unit
+from ascend_jax.arch.sizes import BLOCK_BYTES, round_up
 from ascend_jax.dtypes import DataType, as_dtype
 from ascend_jax.errors import fault
 from ascend_jax.isa.program import Region
@@ -19,11 +21,10 @@ from ascend_jax.lang.sync import EVENTS, HardEvent, barrier
 from ascend_jax.lang.tensor import LocalTensor, buffer_of, declare
 
 MAX_BUFFERS = 64
-_BLOCK = 32
 
 
 def _whole_blocks(nbytes: Any) -> int:
-    return -(-operator.index(nbytes) // _BLOCK) * _BLOCK
+    return round_up(operator.index(nbytes), BLOCK_BYTES)
 
 
 class TBuf:
@@ -41,7 +42,7 @@ class TBuf:
         recorder().live.pop(self, None)
 
     def get(self, dtype: DataType, len: int | None = None, shape: Any = None) -> LocalTensor:
-        return self.get_with_offset(len if isinstance(len, int) else None, 0, dtype)
+        return self.get_with_offset(len if isinstance(len, Integral) else None, 0, dtype)
 
     def alloc_tensor(self, dtype: DataType) -> LocalTensor:
         """A `TBuf` is a queue too, in name: one with a single buffer and no flags."""
@@ -81,6 +82,8 @@ class _Allocator:
     def init_buffer(self, que: Any = None, num: int | None = None, len: int | None = None, buf: Any = None) -> None:
         """`init_buffer(queue, num, len)` or `init_buffer(buf, len)`; `len` bytes each, rounded up to 32."""
         client = que or buf
+        if not isinstance(client, TQueBind | TBuf):
+            raise fault("queue", f"init_buffer takes a TQue or a TBuf, not {client!r}")
         count, nbytes = (1, num if len is None else len) if isinstance(client, TBuf) else (num, len)
         if count is None or nbytes is None or count < 1 or nbytes < 0:
             raise fault("range", f"init_buffer needs a buffer count and a length in bytes, not {count} and {nbytes}")

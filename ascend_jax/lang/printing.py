@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch.sizes import ceil_div, round_up
 from ascend_jax.bits import from_storage
 from ascend_jax.dtypes import DataType, uint8
 from ascend_jax.errors import fault
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(?:hh?|ll?|z)?(.?)", re.DOTALL)
+MAX_DUMP = 2**21  # elements; more than any on-chip buffer holds
 _WORD = 8  # every logged value starts on one
 
 
@@ -49,7 +51,7 @@ def _record(name: str, items: list[tuple[Any, int]], show: Callable[[list[np.nda
     items = [*items, (current.constant(1, uint8), 1)]
     for source, count in items:
         dtype = source.type.dtype
-        nbytes = -(-count * dtype.bitwidth // 8)
+        nbytes = ceil_div(count * dtype.bitwidth, 8)
         if dtype.bitwidth < 8:
             source, count = source.reinterpret_cast(uint8), nbytes
         if count:
@@ -58,7 +60,7 @@ def _record(name: str, items: list[tuple[Any, int]], show: Callable[[list[np.nda
             if len(current.core.instructions) == before:
                 return  # the tensor is on the other kind of core
         parts.append((end - start, nbytes, dtype))
-        end += -(-nbytes // _WORD) * _WORD
+        end += round_up(nbytes, _WORD)
 
     def decode(data: np.ndarray) -> None:
         if data[-_WORD] == 1:
@@ -111,7 +113,7 @@ def dump_tensor(tensor: Tensor, desc: Any, dump_size: Any, shape_info: Any = Non
     if not isinstance(tensor, Tensor) or not hasattr(tensor, "place"):
         raise fault("state", f"dump_tensor takes a tensor that has been given its memory, not {tensor!r}")
     count = operator.index(dump_size)
-    require_range("dump_size", count, 0, 2**31 - 1)
+    require_range("dump_size", count, 0, MAX_DUMP - 1)
     shape = (shape_info if isinstance(shape_info, ShapeInfo) else ShapeInfo(shape_info or ())).extents or (count,)
     header = f"addr={tensor.place[1]:#x}, data_type={tensor.dtype}, position={tensor.type.buffer.name}"
     core = str(recorder().core)

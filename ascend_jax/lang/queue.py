@@ -128,6 +128,8 @@ class TQueBind:
         return LocalTensor.at(tensor_type(self._buffer, as_dtype(dtype)), place)
 
     def _slot_of(self, tensor: LocalTensor, call: str) -> _Slot:
+        if not isinstance(tensor, LocalTensor):
+            raise fault("queue", f"{call} takes a tensor from this queue, not {tensor!r}")
         space, offset, region = tensor.place
         for slot in self._slots:
             memory = slot.memory

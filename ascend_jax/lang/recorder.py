@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from enum import Enum
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import jax
 import numpy as np
 
 from ascend_jax.arch import Buffer, Unit
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from ascend_jax.lang.tracing import Trace
 
 UNBOUNDED = 1 << 62
+_NUMBERS = int, float, np.generic
+_Enum = TypeVar("_Enum", bound=Enum)
 
 
 class TensorType:
@@ -59,9 +62,24 @@ class Slot:
         return f"<{self.type.dtype} at {self.type.buffer.name}+{self.place[1]}>"
 
 
+def member(enum: type[_Enum], value: Any) -> _Enum:
+    if not isinstance(value, enum):
+        raise fault("unsupported", f"expected a {enum.__name__}, not {value!r}")
+    return value
+
+
+def _number(value: Any) -> Any:
+    """The number in an array of no dimensions."""
+    if isinstance(value, jax.core.Tracer):
+        raise fault("unsupported", "a traced value must reach a kernel as an argument: pass it, and read it there")
+    if getattr(value, "shape", None) != ():
+        raise fault("unsupported", f"expected a number, not {value!r}")
+    return value.item()
+
+
 def _plain(value: Any) -> Any:
     """A field with its integers as Python's own, so that builders are free of the kernel's C arithmetic."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         items = map(_plain, value)
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if hasattr(value, "__index__") and not isinstance(value, bool | Enum):
@@ -102,9 +120,13 @@ class Recorder:
 
     def constant(self, value: Any, dtype: DataType) -> Slot:
         """An immediate, converted as C would. Unlike a field, it does not keep instructions out of one batch."""
+        if not isinstance(value, _NUMBERS):
+            value = _number(value)
         key = dtype, value, value or math.copysign(1, value)
         slot = self.trace.immediates.get(key)
         if slot is None:
+            if dtype.is_int() and isinstance(value, float | np.floating) and not math.isfinite(value):
+                raise fault("range", f"{value} is not a value of {dtype}")
             with np.errstate(over="ignore"):
                 wrapped = np.uint64(int(value) % 2**64) if dtype.is_int() else np.float64(value)
                 data = wrapped.astype(dtype.numpy).tobytes()
@@ -130,10 +152,14 @@ class Recorder:
                 continue
             scalar, scale = region.index
             array = self.program.arrays[space - Buffer.GM]
-            ranges = self.program.offset_ranges
-            issue(scalar_unit.move, (Slot(Buffer.OFFSETS, int32, 4 * len(ranges)), scalar), "offset_check")
+            ranges, checked = self.program.offset_ranges, scalar
             first, last = -((offset + low) // scale), (array.nbytes - offset - high) // scale
-            ranges.append(OffsetRange(first, last, array.name, user_site()))
+            if multiple := scalar.multiple:
+                checked, (first, last) = multiple.base.as_index(), multiple.base_range(first, last)
+            entry = self.trace.offset_entries.setdefault((self.core, len(self.core.instructions)), len(ranges))
+            issue(scalar_unit.move, (Slot(Buffer.OFFSETS, int32, 4 * entry), checked), "offset_check")
+            if entry == len(ranges):
+                ranges.append(OffsetRange(first, last, array.name, user_site(), multiple.factor if multiple else 1))
             places.append(scalar.place)
             op = indirect(op, index, scale)
         return op
@@ -155,7 +181,7 @@ def _outside_kernel() -> KernelError:
 
 
 def issue(build: Callable[..., Op | None], tensors: Sequence[Addressed], *fields: Any) -> None:
-    """Records the instruction `build(arch, *operands, *fields)` on `tensors`. Fields must be hashable."""
+    """Records the instruction `build(arch, *operands, *fields)` on `tensors`."""
     current = active.get()
     if current is None:
         raise _outside_kernel()
@@ -166,7 +192,10 @@ def issue(build: Callable[..., Op | None], tensors: Sequence[Addressed], *fields
             places.append(tensor.place)
     except AttributeError:
         raise fault("state", f"expected a tensor that has been given its memory, not {tensor!r}") from None
-    op = _build(build, current.arch, fields, *types)
+    try:
+        op = _build(build, current.arch, fields, *types)
+    except TypeError:  # a list or an array of no dimensions, which cannot be hashed as it is
+        op = _build(build, current.arch, _plain(fields), *types)
     if op is None:
         return
     if op.unit is not None and op.unit is not current.unit and not current.trace.runs_on(current, op):

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arrays import repeats_elements
 from ascend_jax.bits import from_storage, to_storage
 from ascend_jax.check import check
 from ascend_jax.engine import compile_program
@@ -90,8 +91,13 @@ def _update_in_place(arguments: Arguments, results: dict[int, Any]) -> set[int]:
         if index != other and np.shares_memory(on_host[index], on_host[other]):
             names = f"{arguments.names[index]} and {arguments.names[other]}"
             raise ValueError(f"arguments {names} overlap in part, and the kernel writes the first: pass one array")
-    # JAX may be reading the caller's memory without a copy, so all results must exist before any is stored.
-    finished = {index: np.asarray(results[index]) for index in updated}
-    for index, result in finished.items():
-        np.copyto(on_host[index], result)
+    for index in updated:
+        if repeats_elements(on_host[index]):
+            name = arguments.names[index]
+            raise ValueError(f"the kernel writes argument {name}, whose elements share memory: pass a copy of it")
+    # JAX may be reading the caller's memory without a copy, so all results must exist before that memory changes.
+    if on_host:
+        jax.block_until_ready([result for result in results.values() if not isinstance(result, jax.core.Tracer)])
+    for index in updated:
+        np.copyto(on_host[index], np.asarray(results[index]))
     return updated

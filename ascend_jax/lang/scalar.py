@@ -4,13 +4,43 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from ascend_jax.dtypes import DataType, int32
+from ascend_jax.dtypes import DataType, as_dtype, int32
 from ascend_jax.errors import fault
 from ascend_jax.isa import scalar as scalar_unit
-from ascend_jax.lang.integers import RuntimeFloat, RuntimeInt, ceildiv_by_operators, number, warn_of_lost_fraction
+from ascend_jax.lang.integers import (
+    RuntimeFloat,
+    RuntimeInt,
+    ceildiv_by_operators,
+    integer_type,
+    number,
+    warn_of_lost_fraction,
+)
 from ascend_jax.lang.recorder import Addressed, Slot, issue, recorder
+
+
+class Multiple(NamedTuple):
+    """`base * factor + rest`. As an offset it is held to its range by its base, so that no overflow hides in it."""
+
+    base: Scalar
+    factor: int
+    rest: int
+
+    def base_range(self, first: int, last: int) -> tuple[int, int]:
+        """The bases that give `first..last` without overflow."""
+        kind = integer_type(self.base.dtype)
+        first, last = max(first, kind.low) - self.rest, min(last, kind.high) - self.rest
+        return -(-first // self.factor), last // self.factor
+
+
+def _multiple(value: Scalar, operation: str, number: int) -> Multiple | None:
+    base, factor, rest = value.multiple or (value, 1, 0)
+    if operation == "mul" and number > 1 and rest * number < 2**31:
+        return Multiple(base, factor * number, rest * number)
+    if operation == "add" and factor > 1 and 0 <= rest + number < 2**31:
+        return Multiple(base, factor, rest + number)
+    return None
 
 
 def _binary(name: str, on_integers: Callable[[Any, Any], Any], swap: bool = False) -> Callable[[Scalar, Any], Any]:
@@ -27,7 +57,10 @@ def _binary(name: str, on_integers: Callable[[Any, Any], Any], swap: bool = Fals
             if known or (dtype.bitwidth == 64 and name not in scalar_unit.WIDE):
                 return on_integers(*(number(v.value() if isinstance(v, Scalar) else v, dtype) for v in pair))
         operands = [as_operand(value, dtype) for value in pair]
-        return _compute(name, int32 if name in scalar_unit.COMPARISONS else dtype, *operands)
+        result = _compute(name, int32 if name in scalar_unit.COMPARISONS else dtype, *operands)
+        if dtype is self.dtype and dtype.is_int() and isinstance(other, int):
+            result.multiple = _multiple(self, name, operator.index(other))
+        return result
 
     return method
 
@@ -49,12 +82,13 @@ class Scalar:
     count, a size) it is computed on the spot, and the program is then valid only for that number.
     """
 
-    __slots__ = ("known", "place", "type")
+    __slots__ = ("known", "multiple", "place", "type")
     __array_ufunc__ = None  # NumPy scalars then defer to the reflected operators
 
     def __init__(self, slot: Slot) -> None:
         self.type, self.place = slot.type, slot.place
         self.known: Any = None
+        self.multiple: Multiple | None = None
 
     @property
     def dtype(self) -> DataType:
@@ -69,6 +103,7 @@ class Scalar:
 
     def cast(self, dtype: DataType, mode: str | None = None) -> Scalar:
         """Converts as C does, unless `mode` names a rounding."""
+        dtype = as_dtype(dtype)
         if dtype is self.dtype and mode is None:
             return self
         result = Scalar(recorder().new_scalar(dtype))
@@ -82,6 +117,7 @@ class Scalar:
             return self
         result = Scalar(recorder().new_scalar(int32))
         issue(scalar_unit.narrow_index, (result, self))
+        result.multiple = self.multiple
         return result
 
     def ceildiv(self, other: Any) -> Any:
@@ -122,6 +158,9 @@ class Scalar:
 
     def __hash__(self) -> int:
         return hash(self.value())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.value(), specification) if specification else repr(self)
 
     def __repr__(self) -> str:
         return f"<run-time {self.dtype}>"

@@ -9,7 +9,7 @@ from ascend_jax.errors import fault
 from ascend_jax.isa import sync
 from ascend_jax.isa.op import Action
 from ascend_jax.lang.integers import RuntimeInt
-from ascend_jax.lang.recorder import Recorder, issue, recorder
+from ascend_jax.lang.recorder import Recorder, issue, member, recorder
 
 
 class HardEvent(IntEnum):
@@ -91,12 +91,12 @@ def flag(name: str, action: Action, event: Event, event_id: int) -> None:
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     """Raises the flag once all earlier work on the event's first pipe is done."""
-    flag("set_flag", Action.SET, EVENTS[event], event_id)
+    flag("set_flag", Action.SET, EVENTS[member(HardEvent, event)], event_id)
 
 
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     """Stalls the event's second pipe until the flag is up, and clears it."""
-    flag("wait_flag", Action.WAIT, EVENTS[event], event_id)
+    flag("wait_flag", Action.WAIT, EVENTS[member(HardEvent, event)], event_id)
 
 
 def barrier(name: str, pipe: Pipe) -> None:
@@ -106,7 +106,7 @@ def barrier(name: str, pipe: Pipe) -> None:
 
 def pipe_barrier(pipe: PipeID) -> None:
     """Later work on the pipe starts only after earlier work on it has finished."""
-    barrier("pipe_barrier", _PIPES[pipe])
+    barrier("pipe_barrier", _PIPES[member(PipeID, pipe)])
 
 
 def data_sync_barrier(arg0: MemDsbT) -> None:
@@ -118,7 +118,7 @@ def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     current = recorder()
     if mode_id in (2, 4):
         current.trace.needs_both_units()
-    if _PIPES[pipe] != Pipe.ALL and _skips(current, _PIPES[pipe]):
+    if _PIPES[member(PipeID, pipe)] != Pipe.ALL and _skips(current, _PIPES[pipe]):
         raise fault("flag", f"{current.core} has no {PipeID(pipe).name}, so this flag would never be set")
     issue(sync.cross_core_flag, (), "cross_core_set_flag", Action.CROSS_SET, flag_id, mode_id, _PIPES[pipe])
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, NoReturn, Self
 
 from ascend_jax.arch import Buffer, TPosition, current_chip
 from ascend_jax.arch.parts import BUFFER_OF
@@ -52,7 +53,10 @@ class View:
         return self.type.dtype
 
     def _shifted(self, elements: Any) -> Self:
-        space, offset, region = self.place
+        try:
+            space, offset, region = self.place
+        except AttributeError:
+            raise fault("state", "this tensor has no memory: call set_global_buffer first") from None
         view = _new(type(self))
         view.type = self.type
         if type(elements) is Scalar and space >= Buffer.GM and elements.known is None:
@@ -107,6 +111,9 @@ class Tensor(View):
 
     __call__ = __getitem__
 
+    def __iter__(self) -> NoReturn:  # Python would otherwise index it for ever
+        raise TypeError("a tensor is an address, not a sequence: read its elements with get_value")
+
     def _remaining_bytes(self) -> int:
         return self.place[2].end - self.place[1]
 
@@ -114,8 +121,9 @@ class Tensor(View):
         return RuntimeInt(self._remaining_bytes() * 8 // self.type.bits)
 
     def get_value(self, index: Any) -> Scalar:
+        element = self._shifted(index)
         value = Scalar(recorder().new_scalar(self.dtype))
-        issue(scalar_unit.move, (value, self._shifted(index)), "get_value")
+        issue(scalar_unit.move, (value, element), "get_value")
         return value
 
     def set_value(self, index: Any, value: Any) -> None:
@@ -142,7 +150,7 @@ class GlobalTensor(Tensor):
         if not isinstance(buffer, GlobalAddress):
             raise fault("state", f"set_global_buffer takes an array argument of the kernel, not {buffer!r}")
         space, offset, region = buffer.place
-        if isinstance(buffer_size, int) and buffer_size and region.index is None:
+        if isinstance(buffer_size, Integral) and buffer_size and region.index is None:
             end = offset + _index(buffer_size) * buffer.type.bits // 8
             array_end = recorder().program.arrays[space - Buffer.GM].nbytes
             region = Region(region.name, space, max(offset, 0), end, user_site(), min(end, array_end))

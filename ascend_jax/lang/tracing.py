@@ -67,6 +67,8 @@ class Trace:
         cubes, self.vectors_per_block = kernel_type.cores
         self.mixed = bool(cubes and self.vectors_per_block)
         self.immediates: dict[Any, Slot] = {}
+        # By instruction, its place in `program.offset_ranges`, which a core that is traced again takes again.
+        self.offset_entries: dict[tuple[Core, int], int] = {}
         self.oracle = Oracle(program, arrays)
         self.limit = self.room = limit
         self._findings: dict[Any, tuple[Finding, int]] = {}
@@ -134,6 +136,10 @@ class Trace:
                 current.on_exit.pop()()
         except Serving:
             pass
+        except AttributeError as error:
+            if error.args == ("can't set attribute",):  # all that a named tuple says; pyasc would ignore the assignment
+                error.args = ("a parameter struct cannot be changed: make a new one, as with params._replace(m=16)",)
+            raise
         finally:
             active.reset(token)
         self.room -= len(core.instructions)

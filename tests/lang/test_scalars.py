@@ -47,7 +47,7 @@ def test_offsets_under_jit_and_vmap():
     batched = jax.jit(jax.vmap(lambda rows: look_up[1](TABLE, rows, jnp.zeros((2, 8)), 2).out))
     rows = np.array([[1, 2], [9, 0]], np.int32)
     np.testing.assert_array_equal(batched(rows), TABLE[rows])
-    with pytest.raises(Exception, match="offset 80 leaves GM array table"):
+    with pytest.raises(Exception, match=r"offset 10 \* 8 leaves GM array table"):
         jax.block_until_ready(batched(rows + 1))
     jax._src.dispatch.runtime_tokens.clear()
 

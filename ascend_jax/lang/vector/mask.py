@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from operator import index
 from typing import Any
 
+import numpy as np
+
 from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import require_range
 from ascend_jax.isa.registers import ALL_LANES
 from ascend_jax.isa.vector.lanes import Lanes
-from ascend_jax.lang.recorder import Recorder, recorder
-from ascend_jax.lang.vector.params import MaskMode, SaturationMode, member
+from ascend_jax.lang.recorder import Recorder, member, recorder
+from ascend_jax.lang.vector.params import MaskMode, SaturationMode
 
 __all__ = [
     "get_saturation_flag",
@@ -121,7 +123,7 @@ def set_vector_mask(
     length: Any = None,
 ) -> None:
     """`(length, dtype, mode)` or `(mask_high, mask_low, dtype, mode)`. `set_mask_count` sets the mode itself."""
-    if isinstance(mask_low, DataType):
+    if isinstance(mask_low, DataType | np.dtype | type | str):
         mask_low, mode = None, mode if dtype is None else MaskMode(dtype)  # type: ignore[arg-type]
     mask = (mask_high if length is None else length) if mask_low is None else (mask_low, mask_high)
     recorder().set_registers(mask=mask_bits(mask, mode == MaskMode.COUNTER))

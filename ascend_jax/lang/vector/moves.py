@@ -7,7 +7,7 @@ from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import require_range
 from ascend_jax.isa.vector import moves
-from ascend_jax.lang.recorder import issue, recorder
+from ascend_jax.lang.recorder import issue, member, recorder
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, integer
 from ascend_jax.lang.vector.operands import dtype_of, tensor_at
@@ -16,7 +16,6 @@ from ascend_jax.lang.vector.params import (
     TransDataTo5HDParams,
     TransposeParamsExt,
     TransposeType,
-    member,
 )
 
 __all__ = ["copy", "de_interleave", "interleave", "trans_data_to_5hd", "transpose"]

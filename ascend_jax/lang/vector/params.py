@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeVar
-
-from ascend_jax.errors import fault
+from typing import NamedTuple
 
 __all__ = [
     "CMPMODE",
@@ -41,13 +39,6 @@ __all__ = [
 ]
 
 MASK_PLACEHOLDER = 0
-_Enum = TypeVar("_Enum", bound=IntEnum)
-
-
-def member(enum: type[_Enum], value: Any) -> _Enum:
-    if not isinstance(value, enum):
-        raise fault("unsupported", f"expected a {enum.__name__}, not {value!r}")
-    return value
 
 
 class PrecisionAlgo(IntEnum):
