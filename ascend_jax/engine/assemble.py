@@ -161,6 +161,9 @@ class _Window(NamedTuple):
     corner: tuple[int, ...]
     extent: tuple[int, ...]
 
+    def around(self, tile: jax.Array, fill: Any) -> jax.Array:
+        return lax.pad(tile, fill, [(at, whole - at - own, 0) for whole, at, own in zip(*self)])
+
 
 def _window(piece: Piece, size: int) -> _Window | None:
     axes = [(count, dst) for count, dst, _ in piece.modes]
@@ -189,11 +192,13 @@ def _paste(pieces: list[tuple[Any, Piece]], windows: list[Any], size: int, fill:
         if len(cut) == 1:  # along a last axis, which XLA copies in blocks
             rows = math.prod(shape[: cut.pop()])
             return jnp.concatenate([tile.reshape(rows, -1) for tile in tiles], 1)
-    _, corner, extent = windows[0]
-    result = lax.pad(tiles[0], fill, [(at, whole - at - own, 0) for whole, at, own in zip(shape, corner, extent)])
+    result = windows[0].around(tiles[0], fill)
     for tile, window in zip(tiles[1:], windows[1:]):
         result = _cut(result.ravel(), fixed(0), math.prod(window.shape), 0).reshape(window.shape)
-        result = lax.dynamic_update_slice(result, tile, window.corner)
+        if tiles[0].size == size:  # jax 0.10 would update this background in place while the tile still reads it
+            result = jnp.where(window.around(jnp.ones(window.extent, bool), False), window.around(tile, fill), result)
+        else:
+            result = lax.dynamic_update_slice(result, tile, window.corner)
     return result if result.size == size else result.ravel()[:size]
 
 

@@ -197,7 +197,8 @@ def _run_loop(
         return [_sealed(held[id + loop.period]) for id in latest], stacked
 
     carry, stacks = lax.scan(turn, [_sealed(initial(id)) for id in latest], list(tables.values()), length=loop.turns)
-    after = {id + loop.period * loop.turns: opened(id, sealed) for id, sealed in zip(latest, carry)}
+    last = {id + loop.period * loop.turns: sealed for id, sealed in zip(latest, carry)}
+    after = {id: opened(id, sealed) for id, sealed in last.items() if id >= loop.start}
     return after | {id: opened(loop.start + place, stack) for (place, id), stack in zip(loop.stacks.items(), stacks)}
 
 

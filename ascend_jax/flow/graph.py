@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_jax.arch import Buffer
-from ascend_jax.flow.indirect import LOOK_UP, STORE, without_fills
+from ascend_jax.flow.indirect import LOOK_UP, STORE, in_whole_lanes, without_fills
 from ascend_jax.flow.memory import Memory, SharedMemory
 from ascend_jax.flow.order import order
 from ascend_jax.flow.peel import peeled
@@ -233,10 +233,11 @@ class Graph:
     def _look_up(self, access: Access, op: Op, places: tuple[Place, ...], memories: list[Memory]) -> View:
         assert op.indirect
         space, address, _ = places[op.indirect.operand]
-        array, whole = self._array(space, access)
-        memories[space] = self.shared[space]
         lanes, back = without_fills(access)
-        result = Signature(access.dtype, (lanes.size,))
+        lanes = in_whole_lanes(lanes, address, op.indirect.scale)
+        array, whole = self._array(space, lanes)
+        memories[space] = self.shared[space]
+        result = Signature(lanes.dtype, (lanes.size,))
         compute = intern_compute(LOOK_UP, (lanes, op.indirect.scale), (array, _INT32, _INT32), result)
         view = self._compute(compute, 1, (whole, *self._offset_views(address, places, memories)))
         looked_up = Write(0, side_by_side(result.nbytes, access.dtype.itemsize), 0, view, (0, 0))
@@ -244,7 +245,8 @@ class Graph:
 
     def _store(self, assign: Assign, write: Write, op: Op, places: tuple[Place, ...], memories: list[Memory]) -> None:
         assert op.indirect
-        space, access = places[op.indirect.operand][0], assign.dst
+        space = places[op.indirect.operand][0]
+        access = in_whole_lanes(assign.dst, write.address, op.indirect.scale, self.shared[space].size)
         params = access, op.indirect.scale, assign.compute if op.atomic else None
         if space in self._pending and self._pending[space].compute.params != params:
             self._flush(space)

@@ -3,6 +3,8 @@
 Offsets out of range are clamped here. The launch checks them, and raises before any result is seen.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -12,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ascend_jax.flow.views import in_units
 from ascend_jax.isa.op import Compute, Maths, always
 from ascend_jax.layout.access import Access
 from ascend_jax.layout.moving import move
@@ -32,6 +35,17 @@ def without_fills(access: Access) -> tuple[Access, Access | None]:
     return Access(access.operand, (access.touched,)), replace(access, terms=(ranks * access.dtype.itemsize,))
 
 
+def in_whole_lanes(access: Access, *multiples: int) -> Access:
+    """The same bytes, in lanes narrow enough that none of these byte counts splits one."""
+    unit = math.gcd(access.dtype.itemsize, *multiples)
+    return access if unit == access.dtype.itemsize else _narrowed(access, unit)
+
+
+@lru_cache(maxsize=256)
+def _narrowed(access: Access, unit: int) -> Access:
+    return access.bytewise(in_units(access.offsets, access.dtype.itemsize, unit), unit)
+
+
 def _run_starts(index: jax.Array, address: jax.Array, access: Access, scale: int) -> tuple[jax.Array, int]:
     """The access as runs of equal length: the first element of each, [offsets, runs], and that length."""
     width = access.dtype.itemsize
@@ -49,7 +63,7 @@ def _look_up(array: jax.Array, index: jax.Array, address: jax.Array, access: Acc
 _RUNS = lax.ScatterDimensionNumbers((1,), (), (0,))
 
 
-def _put_in_order(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
+def _put_in_order(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Callable | None) -> jax.Array:
     if combine is None:
         return lax.scatter(array, starts[:, None], data, _RUNS, mode="clip")  # which a CPU does in order
 
@@ -61,7 +75,7 @@ def _put_in_order(array: jax.Array, data: jax.Array, starts: jax.Array, combine:
     return lax.scan(put, array, (starts, data))[0]
 
 
-def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
+def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Callable | None) -> jax.Array:
     """A GPU is slow at one run a step. So each round stores the next run of every cluster of overlapping ones."""
     count, length = data.shape
     ordered, runs = lax.sort_key_val(starts, jnp.arange(count))
@@ -76,9 +90,15 @@ def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine
     return lax.fori_loop(1, turns.max() + 1, put, put(0, array))
 
 
+def _combine_lanes(combine: Compute, found: jax.Array, values: jax.Array) -> jax.Array:
+    """The lanes may be narrower than the elements."""
+    return combine(found.view(combine.result.dtype), values.view(combine.result.dtype)).view(found.dtype)
+
+
 def _put_runs(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Compute | None) -> jax.Array:
     """Stores the runs as if one after another, each combined with what it finds."""
-    cpu, other = (partial(put, combine=combine) for put in (_put_in_order, _put_in_rounds))
+    on_lanes = combine and partial(_combine_lanes, combine)
+    cpu, other = (partial(put, combine=on_lanes) for put in (_put_in_order, _put_in_rounds))
     return lax.platform_dependent(array, data, starts, cpu=cpu, default=other)
 
 
