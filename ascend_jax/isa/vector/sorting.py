@@ -47,7 +47,7 @@ def _counted_order(key: Array) -> Array:
 
 
 def _sorted_order(scores: Array) -> Array:
-    return _run_order(_key(scores))
+    return _run_order(numerics.stored(_key(scores)))
 
 
 def _merged_order(*lists: Array) -> Array:
@@ -65,7 +65,10 @@ def _merged_order(*lists: Array) -> Array:
 
 def _take(*arrays: Array) -> Array:
     *lists, order = arrays
-    return jnp.take_along_axis(jnp.concatenate(lists, -1), order, -1, mode="promise_in_bounds")
+    joined = jnp.concatenate(lists, -1)
+    # One flat index, because XLA would build a vector of indices for each record, one for every axis.
+    firsts = jnp.arange(0, joined.size, joined.shape[-1], dtype=jnp.int32).reshape(*joined.shape[:-1], 1)
+    return joined.ravel().at[firsts + order].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _spread_take(*masks: np.ndarray) -> np.ndarray:
