@@ -15,12 +15,12 @@ from ascend_jax.isa import sync
 from ascend_jax.isa.op import Action, Op
 from ascend_jax.isa.program import Instruction, Region
 from ascend_jax.kernels.tiling import BLOCK_BYTES, round_down, round_up, usable_ub
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.pipe import implicit_pipe
 from ascend_jax.lang.recorder import recorder, tensor_type
 from ascend_jax.lang.sync import EVENTS, HardEvent, flag
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import leave_mask
-from ascend_jax.lang.vector.operands import dtype_of
 
 NAME = "asc.adv"
 P = ParamSpec("P")

@@ -8,8 +8,9 @@ from ascend_jax.adv.library import order
 from ascend_jax.arch import Buffer
 from ascend_jax.errors import fault
 from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import recorder
-from ascend_jax.lang.vector.operands import dtype_of, elements_left
+from ascend_jax.lang.vector.operands import elements_left
 
 
 def workspace(key: Any, dtype: asc.DataType, count: int) -> asc.GlobalTensor:

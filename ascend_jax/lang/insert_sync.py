@@ -15,7 +15,7 @@ from ascend_jax.isa.program import Core, Instruction, Program
 
 _NAME = "insert_sync"
 _PIPES = [pipe for pipe in Pipe if pipe != Pipe.ALL]
-# A cube core lacks some events; between those pipes it takes a barrier on all.
+# On a cube core, which lacks some events, any other two pipes get a barrier on all.
 _CUBE_EVENTS = [{Pipe.MTE2, Pipe.MTE1}, {Pipe.MTE2, Pipe.M}, {Pipe.MTE1, Pipe.M}, {Pipe.M, Pipe.FIX}]
 _flag, _barrier = cache(sync.flag), cache(sync.barrier)
 

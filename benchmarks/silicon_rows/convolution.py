@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import ascend_jax as asc
 from ascend_jax.kernels.tiling import ceil_div, round_up
+from ascend_jax.kernels.windows import Axis
 
 from .matmul import blocks_of, lines_of
 from .operands import Matrix, is_950
@@ -26,24 +27,6 @@ def _stated(text: str, word: str) -> list[int]:
     return _numbers(text, rf"{word}\w*(?:(?:,| and|, and) (?:stride|dilation|pad)\w*)*[^\d,;]{{0,12}}({_LIST})")
 
 
-@dataclass(frozen=True)
-class Axis:
-    size: int
-    taps: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def reach(self) -> int:
-        return self.dilation * (self.taps - 1) + 1
-
-    @property
-    def out(self) -> int:
-        return (self.size + self.before + self.after - self.reach) // self.stride + 1
-
-
 def axes_of(fields: Fields) -> tuple[Axis, Axis]:
     """Height and width. The shapes settle what the `op` text leaves out."""
     text, (images, c1, *sizes, c0) = fields["op"], fields["x_shape_nc1hwc0"]
@@ -58,7 +41,7 @@ def axes_of(fields: Fields) -> tuple[Axis, Axis]:
         tuple(Axis(sizes[i], window[i], strides[i], dilations[i], *pads[2 * i : 2 * i + 2]) for i in (0, 1))
         for pads in (stated, same, [0] * 4)
     ]
-    return next((axes for axes in choices if images * axes[0].out * axes[1].out == fields.get("m")), choices[0])
+    return next((axes for axes in choices if images * axes[0].outputs * axes[1].outputs == fields.get("m")), choices[0])
 
 
 @dataclass
@@ -77,13 +60,13 @@ class FeatureMap:
         self.per_plane = self.height.taps * self.width.taps * self.c0  # columns of A from C0 channels
         chunk = self.steps * self.base_k
         planes = ceil_div(chunk + self.per_plane - math.gcd(chunk, self.per_plane), self.per_plane)
-        rows = self._rows((self.width.out - 1, self.base_m))
+        rows = self._rows((self.width.outputs - 1, self.base_m))
         self.l1_elements = planes * min(len(rows), self.height.size) * self.width.size * self.c0
 
     def _rows(self, part: Span) -> range:
         """Of the input, padding included."""
-        first, last = (pixel // self.width.out * self.height.stride for pixel in (part[0], sum(part) - 1))
-        return range(first - self.height.before, last - self.height.before + self.height.reach)
+        first, last = (pixel // self.width.outputs * self.height.stride for pixel in (part[0], sum(part) - 1))
+        return range(first - self.height.before, last - self.height.before + self.height.extent(1, self.height.taps))
 
     def _inside(self, part: Span) -> range:
         return range(max(self._rows(part).start, 0), min(self._rows(part).stop, self.height.size))
@@ -110,9 +93,9 @@ class FeatureMap:
             l1_w=width.size,
             channel_size=len(planes) * self.c0,
             k_extension=step[1],
-            m_extension=min(round_up(part[1], 16), round_up(sum(part), width.out) - part[0]),
+            m_extension=min(round_up(part[1], 16), round_up(sum(part), width.outputs) - part[0]),
             k_start_pt=step[0] - planes.start * self.per_plane,
-            m_start_pt=part[0] % width.out,
+            m_start_pt=part[0] % width.outputs,
             stride_w=width.stride,
             stride_h=height.stride,
             filter_w=width.taps,
@@ -128,7 +111,7 @@ class FeatureMap:
 def convolution(fields: Fields, cores: dict[str, int]) -> Rebuilt:
     (height, width), (images, c1, _, _, c0) = axes_of(fields), fields["x_shape_nc1hwc0"]
     x_type, w_type, y_type = (asc.DataType(name) for role, name in fields["dtypes"].items() if role != "accumulator")
-    pixels, blocks, (base_m, base_n, base_k) = height.out * width.out, cores["cube"], fields["base_m_n_k"]
+    pixels, blocks, (base_m, base_n, base_k) = height.outputs * width.outputs, cores["cube"], fields["base_m_n_k"]
     m, k = images * pixels, c1 * height.taps * width.taps * c0
     n = fields.get("n") or math.prod(fields["w_shape_fractal_z"]) // k
     a_steps, b_steps = (steps or 1 for steps in fields["base_k_steps_per_l1_load"].values())

@@ -17,18 +17,9 @@ from ascend_jax.isa.movement.rules import require_chip
 from ascend_jax.isa.movement.slices import NdDmaConfig, NdDmaLoopInfo, NdDmaParams, SliceInfo
 from ascend_jax.lang.cube.enhanced import DataCopyEnhancedParams
 from ascend_jax.lang.cube.fixpipe import DataCopyCO12DstParams, copy_from_l0c
-from ascend_jax.lang.cube.operands import (
-    Untyped,
-    dtype_of,
-    hold,
-    hold_word,
-    transfer,
-    transfer_to,
-    undefined,
-    word,
-    wrong_params,
-)
+from ascend_jax.lang.cube.operands import Untyped, hold, hold_word, transfer, transfer_to, undefined, word, wrong_params
 from ascend_jax.lang.held import Held
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, Tensor

@@ -14,8 +14,9 @@ from ascend_jax.isa.cube.load3d import Load3D, load_3d
 from ascend_jax.isa.cube.words import FIELDS, Fmatrix, L3dRpt, from_word, pad_bits, to_word
 from ascend_jax.isa.movement.rules import require_chip, require_multiple
 from ascend_jax.isa.op import require_range
-from ascend_jax.lang.cube.operands import Untyped, bits_of, dtype_of, hold, whole_buffer, word, wrong_params
+from ascend_jax.lang.cube.operands import Untyped, bits_of, hold, whole_buffer, word, wrong_params
 from ascend_jax.lang.held import Held
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
 from ascend_jax.lang.tensor import LocalTensor
 

@@ -11,7 +11,7 @@ from ascend_jax.isa.cube.words import L3dRpt
 from ascend_jax.isa.movement.rules import U8
 from ascend_jax.isa.op import require_range
 from ascend_jax.lang.cube.image_registers import checked_word, fmatrix_word, issue_3d, library_padding, set_word
-from ascend_jax.lang.cube.operands import dtype_of
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import recorder
 from ascend_jax.lang.tensor import LocalTensor
 

@@ -6,7 +6,8 @@ from typing import Any
 from ascend_jax.arch import TPosition
 from ascend_jax.isa.cube import mmad as unit
 from ascend_jax.isa.cube.mmad import MmadParams
-from ascend_jax.lang.cube.operands import dtype_of, whole_buffer, wrong_params
+from ascend_jax.lang.cube.operands import whole_buffer, wrong_params
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.tensor import LocalTensor
 

@@ -12,8 +12,9 @@ from ascend_jax.isa.movement.padded import DataCopyExtParams, DataCopyPadExtPara
 from ascend_jax.isa.movement.rules import require_chip, require_fields
 from ascend_jax.isa.op import require_range
 from ascend_jax.lang.cube.copies import data_copy, data_copy_pad
-from ascend_jax.lang.cube.operands import dtype_of, wrong_params
+from ascend_jax.lang.cube.operands import wrong_params
 from ascend_jax.lang.integers import RuntimeInt
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import recorder
 from ascend_jax.lang.tensor import LocalTensor
 

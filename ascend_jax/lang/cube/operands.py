@@ -65,13 +65,6 @@ def _require_partner(current: Recorder, dst: Buffer, src: Buffer, sub_block: int
         raise fault("unsupported", f"{copy} needs a cube core with {partners}, not a {trace.kernel_type.name} launch")
 
 
-def dtype_of(tensor: Any) -> DataType:
-    try:
-        return tensor.type.dtype
-    except AttributeError:
-        raise fault("state", f"expected a tensor that has been given its memory, not {tensor!r}") from None
-
-
 def wrong_params(name: str, params: Any, *kinds: type) -> KernelError:
     return fault("unsupported", f"{name} takes {' or '.join(kind.__name__ for kind in kinds)}, not {params!r}")
 

@@ -9,12 +9,13 @@ from ascend_jax.errors import fault
 from ascend_jax.isa.vector import casts, quantise
 from ascend_jax.lang.fence import library_fence
 from ascend_jax.lang.held import Held
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, member, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.sync import HardEvent
 from ascend_jax.lang.tensor import LocalTensor
 from ascend_jax.lang.vector.mask import Mask, call_form, counted
-from ascend_jax.lang.vector.operands import DeqScale, deq_scale, dtype_of
+from ascend_jax.lang.vector.operands import DeqScale, deq_scale
 from ascend_jax.lang.vector.params import RoundMode, UnaryRepeatParams, VdeqInfo
 
 __all__ = ["cast", "cast_deq", "cast_dequant", "set_deq_scale", "truncate"]

@@ -8,11 +8,12 @@ from ascend_jax.errors import fault
 from ascend_jax.isa import scalar as scalar_unit
 from ascend_jax.isa.vector import compare as unit
 from ascend_jax.isa.vector.lanes import Lanes
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import Addressed, Recorder, Slot, issue, member, recorder
 from ascend_jax.lang.scalar import Scalar
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, integer, is_count_form, masked
-from ascend_jax.lang.vector.operands import dtype_of, scalar_comes_first, scalar_operand, tensor_at, use_library_scratch
+from ascend_jax.lang.vector.operands import scalar_comes_first, scalar_operand, tensor_at, use_library_scratch
 from ascend_jax.lang.vector.params import CMPMODE, BinaryConfig, BinaryRepeatParams, SelMode, UnaryRepeatParams
 
 __all__ = ["compare", "compare_scalar", "compares", "get_cmp_mask", "select", "set_cmp_mask"]

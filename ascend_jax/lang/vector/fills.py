@@ -3,10 +3,11 @@
 from typing import Any
 
 from ascend_jax.isa.vector import fills
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.tensor import LocalTensor
 from ascend_jax.lang.vector.mask import Mask, call_form
-from ascend_jax.lang.vector.operands import dtype_of, scalar_operand
+from ascend_jax.lang.vector.operands import scalar_operand
 from ascend_jax.lang.vector.params import BrcbRepeatParams
 
 __all__ = ["brcb", "create_vec_index", "duplicate"]

@@ -10,11 +10,12 @@ from ascend_jax.isa.registers import ALL_LANES
 from ascend_jax.isa.vector import gathers
 from ascend_jax.isa.vector.gather_mask import gather_bits, gather_pattern, kept_lanes
 from ascend_jax.lang.integers import RuntimeInt
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, integer, leave_mask, masked
-from ascend_jax.lang.vector.operands import dtype_of, elements_left
+from ascend_jax.lang.vector.operands import elements_left
 from ascend_jax.lang.vector.params import GatherMaskMode, GatherMaskParams, GatherRepeatParams
 
 __all__ = ["bilinear_interpolation", "gather", "gather_mask", "gatherb", "get_gather_mask_remain_count", "scatter"]

@@ -7,10 +7,11 @@ from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import require_range
 from ascend_jax.isa.vector import moves
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, member, recorder
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, integer
-from ascend_jax.lang.vector.operands import dtype_of, tensor_at
+from ascend_jax.lang.vector.operands import tensor_at
 from ascend_jax.lang.vector.params import (
     CopyRepeatParams,
     TransDataTo5HDParams,

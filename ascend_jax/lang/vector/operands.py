@@ -10,19 +10,13 @@ from ascend_jax.isa.op import require_range
 from ascend_jax.isa.program import Region
 from ascend_jax.isa.vector import fills
 from ascend_jax.lang.held import Held
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import Addressed, Recorder, Slot, issue, recorder
 from ascend_jax.lang.scalar import Scalar, as_operand
 from ascend_jax.lang.tensor import LocalTensor, LocalTensorBuffer, Tensor
 from ascend_jax.lang.vector.params import BinaryConfig
 
 _LIBRARY_SCRATCH = 184 * 1024
-
-
-def dtype_of(tensor: Any) -> DataType:
-    try:
-        return tensor.type.dtype
-    except AttributeError:
-        raise fault("state", f"expected a tensor that has been given its memory, not {tensor!r}") from None
 
 
 def scalar_operand(current: Recorder, value: Any, dtype: DataType) -> Addressed:

@@ -10,12 +10,13 @@ from ascend_jax.isa.op import require_range
 from ascend_jax.isa.vector.elementwise import ACCUMULATING, Variant, elementwise
 from ascend_jax.isa.vector.formulas import FORMULAS
 from ascend_jax.isa.vector.lanes import Lanes
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import Addressed, Recorder, issue, recorder
 from ascend_jax.lang.scalar import Scalar
 from ascend_jax.lang.sync import barrier
 from ascend_jax.lang.tensor import LocalTensor, Tensor
 from ascend_jax.lang.vector.mask import Mask, call_form, call_form_or_register, integer
-from ascend_jax.lang.vector.operands import deq_scale, dtype_of, scalar_comes_first, scalar_operand, use_library_scratch
+from ascend_jax.lang.vector.operands import deq_scale, scalar_comes_first, scalar_operand, use_library_scratch
 from ascend_jax.lang.vector.params import BinaryConfig, BinaryRepeatParams, PrecisionConfig, UnaryRepeatParams
 
 Call = Callable[..., None]

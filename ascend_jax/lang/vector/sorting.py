@@ -11,12 +11,12 @@ from ascend_jax.isa.op import require_range
 from ascend_jax.isa.vector import sorting
 from ascend_jax.isa.vector.sorting import RECORD_BYTES, RUN
 from ascend_jax.lang.integers import RuntimeInt
+from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.scalar import Scalar
 from ascend_jax.lang.sync import barrier
 from ascend_jax.lang.tensor import LocalTensor
 from ascend_jax.lang.vector.mask import integer
-from ascend_jax.lang.vector.operands import dtype_of
 
 __all__ = [
     "MrgSort4Info",
