@@ -9,6 +9,9 @@ from typing import NoReturn
 from ascend_jax.errors import KernelError
 
 USER_MODULE = "ascend_jax_user_kernel"
+_EXTRAS = {"matplotlib": "plot"} | dict.fromkeys(
+    ("huggingface_hub", "safetensors", "tokenizers", "PIL", "skimage"), "models"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,6 +33,8 @@ def one_line(error: Exception) -> str:
         return f"{first.severity}[{first.kind}]: {first.message}" + (f" at {where}" if where else "") + more
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+        return f"{error}: install ascend-jax[{extra}]"
     text = " ".join(str(error).split("\n--------------------\n")[0].split())
     if not isinstance(error, ValueError | TypeError | OSError):
         text = f"{type(error).__name__}: {text}"

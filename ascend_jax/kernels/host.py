@@ -126,6 +126,8 @@ def _is_supported(dtype: np.dtype) -> bool:
 
 
 def _as_data(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        raise TypeError(f"{name} must be an array, not the word {value!r}")
     array = _native(value)
     if not _is_supported(array.dtype):
         raise TypeError(f"{name} is {array.dtype.name}, but ready kernels take numbers of 8 to 32 bits: cast it first")

@@ -108,3 +108,14 @@ def test_the_demo_agrees_with_jax(capsys):
     assert cli.main(["demo"]) == 0
     rows = capsys.readouterr().out.splitlines()
     assert [row.split()[0] for row in rows if " ms " in row] == ["conv2d", "matmul"]
+
+
+def test_a_word_that_names_no_file_is_not_taken_for_an_array(capsys):
+    assert run("relu nothing -o y.npy") == 1
+    assert "x must be an array, not the word 'nothing'" in capsys.readouterr().err
+
+
+def test_a_missing_extra_is_named(folder, capsys):
+    (folder / "needy.py").write_text("raise ModuleNotFoundError('No module named matplotlib', name='matplotlib.axes')")
+    assert run("needy.py:draw") == 1
+    assert "install ascend-jax[plot]" in capsys.readouterr().err
