@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ascend_jax.arch import Buffer
+from ascend_jax.arrays import unwrap
 from ascend_jax.bits import from_bytes
 from ascend_jax.debug.tensors import lanes
 from ascend_jax.flow.order import Position, order
-from ascend_jax.isa.program import Core, Instruction, Program
-from ascend_jax.lang import host
+from ascend_jax.isa.program import Core, Instruction, Program, describe
 from ascend_jax.machine import CoreState, shared_memories
 
 
@@ -163,9 +163,9 @@ def _in_order(program: Program, arrays: tuple[Any, ...], named: dict[str, Any]) 
     given = dict(zip(names, arrays)) | named
     if len(arrays) + len(named) != len(names) or given.keys() != set(names):
         raise TypeError(f"{program.name} has the arrays {', '.join(names)}: give each of them once, and no numbers")
-    values = [host.unwrap(given[name]) for name in names]
+    values = [unwrap(given[name]) for name in names]
     for spec, value in zip(program.arrays, values):
-        if (found := host.describe(spec.name, value)) != spec:
+        if (found := describe(spec.name, value)) != spec:
             traced = f"{spec.dtype}{list(spec.shape)}"
             raise ValueError(f"{spec.name} was traced as {traced}, but is {found.dtype}{list(found.shape)}")
     return [np.array(value) for value in values]
