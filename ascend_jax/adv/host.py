@@ -10,7 +10,7 @@ from ascend_jax.adv.splits import Limits, split_between_cores, tile_sizes
 from ascend_jax.adv.tilings import TCubeTiling
 from ascend_jax.arch import Chip, current_chip
 from ascend_jax.arch.chips import get_chip
-from ascend_jax.kernels.tiling import ceil_div
+from ascend_jax.arch.sizes import ceil_div
 
 __all__ = [
     "BatchMatmulTiling",

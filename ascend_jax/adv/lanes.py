@@ -10,11 +10,12 @@ from typing import Any
 
 import ascend_jax as asc
 from ascend_jax.adv.library import scratch
+from ascend_jax.arch.sizes import REPEAT_BYTES, round_up
 from ascend_jax.errors import fault
 from ascend_jax.isa.op import Assign, Maths, Op
 from ascend_jax.isa.vector import casts
 from ascend_jax.kernels.matrices import Matrix, convert
-from ascend_jax.kernels.tiling import REPEAT_BYTES, round_down, round_up, spans
+from ascend_jax.kernels.tiling import round_down, spans
 from ascend_jax.lang.recorder import issue, recorder
 from ascend_jax.lang.vector.casts import mode_name
 from ascend_jax.lang.vector.mask import counted

@@ -9,12 +9,13 @@ from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
 from ascend_jax.arch import Buffer, Pipe
+from ascend_jax.arch.sizes import BLOCK_BYTES, round_up
 from ascend_jax.dtypes import DataType, uint8
 from ascend_jax.errors import KernelError, Location, Site, fault, user_site
 from ascend_jax.isa import sync
 from ascend_jax.isa.op import Action, Op
 from ascend_jax.isa.program import Instruction, Region
-from ascend_jax.kernels.tiling import BLOCK_BYTES, round_down, round_up, usable_ub
+from ascend_jax.kernels.tiling import round_down, usable_ub
 from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.pipe import implicit_pipe
 from ascend_jax.lang.recorder import recorder, tensor_type

@@ -10,9 +10,11 @@ import ascend_jax as asc
 from ascend_jax.adv.config import MatmulType
 from ascend_jax.adv.enums import CubeFormat, IterateOrder, LayoutMode
 from ascend_jax.adv.worker import Factors
+from ascend_jax.arch.sizes import FRACTAL_ROWS, round_up
 from ascend_jax.errors import fault
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, c0_of
-from ascend_jax.kernels.tiling import round_up, spans
+from ascend_jax.kernels.panels import GmMatrix
+from ascend_jax.kernels.tiling import spans
+from ascend_jax.layout import c0_of
 
 
 class Span(NamedTuple):

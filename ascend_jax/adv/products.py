@@ -13,9 +13,9 @@ from ascend_jax.adv.service import Work
 from ascend_jax.adv.settings import Settings, registered
 from ascend_jax.adv.worker import Factors, Result, Worker
 from ascend_jax.arch import Pipe
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.errors import fault
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix
-from ascend_jax.kernels.tiling import ceil_div, round_up
+from ascend_jax.kernels.panels import GmMatrix
 from ascend_jax.lang.integers import RuntimeInt
 from ascend_jax.lang.loops import Iteration
 from ascend_jax.lang.recorder import recorder

@@ -11,10 +11,11 @@ from ascend_jax.adv.lanes import element_count
 from ascend_jax.adv.library import require_types, scratch, vector_routine
 from ascend_jax.adv.maths import FLOATS, Tensor
 from ascend_jax.adv.tilings import RmsNormTiling, SoftmaxTiling
+from ascend_jax.arch.sizes import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, round_up
 from ascend_jax.errors import fault
 from ascend_jax.kernels import rows
 from ascend_jax.kernels.matrices import Matrix, apply, convert, padded, per_column, per_row, row_maxima, row_sums
-from ascend_jax.kernels.tiling import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, round_down, round_up, spans
+from ascend_jax.kernels.tiling import round_down, spans
 
 __all__ = ["concat", "extract", "quant", "rmsnorm", "softmax"]
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ascend_jax.arch import Chip
-from ascend_jax.kernels.panels import FRACTAL_ROWS
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_up
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 
 Shape = tuple[int, int, int]
 _UNSET = (-1, -1, -1)

@@ -6,8 +6,8 @@ from typing import Any
 import ascend_jax as asc
 from ascend_jax.adv.library import order
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES, ceil_div
 from ascend_jax.errors import fault
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div
 from ascend_jax.lang.operands import dtype_of
 from ascend_jax.lang.recorder import recorder
 from ascend_jax.lang.vector.operands import elements_left

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import ascend_jax as asc
 from ascend_jax.arch import Buffer
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_ROWS, round_up
 from ascend_jax.errors import fault
-from ascend_jax.kernels.cube import PANEL_BYTES, Cube, Product, Tile
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, c0_of
-from ascend_jax.kernels.tiling import BLOCK_BYTES, round_down, round_up
+from ascend_jax.kernels.cube import NARROWING, PANEL_BYTES, Cube, Product, Tile
+from ascend_jax.kernels.panels import GmMatrix
+from ascend_jax.kernels.tiling import round_down
 from ascend_jax.lang.recorder import recorder
+from ascend_jax.layout import c0_of
 
 _ANY_DEPTH = 1 << 20
 _L1_FOR_TABLES = 16 * 1024  # bias and scales
 _SET_ATOMIC = {1: asc.set_atomic_add, 2: asc.set_atomic_max, 3: asc.set_atomic_min}
-_NARROWING = {asc.float16: "F322F16", asc.bfloat16: "F322BF16"}
 _SCALING = {
     (asc.int32, asc.float16): "DEQF16",
     (asc.int32, asc.bfloat16): "QS322BF16_PRE",
@@ -143,8 +144,8 @@ def _stride(out: GmMatrix) -> int:
 def _quant_mode(accumulator: asc.DataType, dtype: asc.DataType, scale: Any) -> asc.QuantModes:
     if scale is None and dtype is accumulator:
         return asc.QuantModes.NoQuant
-    if scale is None and accumulator is asc.float32 and dtype in _NARROWING:
-        return asc.QuantModes[_NARROWING[dtype]]
+    if scale is None and accumulator is asc.float32 and dtype in NARROWING:
+        return NARROWING[dtype]
     if (accumulator, dtype) not in _SCALING:
         raise fault("unsupported", f"a Matmul cannot quantise sums of {accumulator} to {dtype}")
     if scale is None:

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, require
 from ascend_jax.kernels.matrices import padded
 from ascend_jax.kernels.streams import BUFFERS, FLAT_SPACE, flat_tile, my_windows, stream_bytes
-from ascend_jax.kernels.tiling import ceil_div, vector_blocks
+from ascend_jax.kernels.tiling import vector_blocks
 
 ATOMIC_TYPES = (*FLOATS, asc.int8, asc.int16, asc.int32)
 _OPS = {"add": asc.AtomicOpType.ADD, "max": asc.AtomicOpType.MAX, "min": asc.AtomicOpType.MIN}

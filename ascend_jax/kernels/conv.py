@@ -10,14 +10,16 @@ import jax
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.kernels.cube import CUBE_TYPES, TILE_SPACE, Cube, Tile
 from ascend_jax.kernels.gemm import Storage
 from ascend_jax.kernels.host import Array, ReadyKernel, common_dtype, launch, positive, require
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, c0_of
+from ascend_jax.kernels.panels import GmMatrix
 from ascend_jax.kernels.products import Columns, Epilogue
 from ascend_jax.kernels.streams import global_tensor, my_share
-from ascend_jax.kernels.tiling import block_count, ceil_div, round_up, spans
+from ascend_jax.kernels.tiling import block_count, spans
 from ascend_jax.kernels.windows import Axis, Slab, Span, Window, pixel_lanes
+from ascend_jax.layout import c0_of
 
 WEIGHT_BYTES = 64 * 1024  # of each of the two L1 buffers that weights pass through
 RESERVED_BYTES = 16 * 1024  # of L1, for bias and scales

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.kernels.host import positive, require
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix, LeftPanel, copy_run, square_of
-from ascend_jax.kernels.tiling import ceil_div, round_down, round_up, spans
+from ascend_jax.kernels.panels import GmMatrix, LeftPanel, copy_run, square_of
+from ascend_jax.kernels.tiling import round_down, spans
 
 CUBE_TYPES = (asc.float16, asc.bfloat16, asc.float32, asc.int8)
 PANEL_BYTES = 192 * 1024  # of each of the two L1 buffers that operands pass through
@@ -17,7 +18,7 @@ TILE_SPACE = {
     "tile_n": (32, 64, 96, 128, 192, 256),
     "tile_k": (32, 64, 128, 256),
 }
-_NARROWING = {asc.float16: asc.QuantModes.F322F16, asc.bfloat16: asc.QuantModes.F322BF16}
+NARROWING = {asc.float16: asc.QuantModes.F322F16, asc.bfloat16: asc.QuantModes.F322BF16}
 
 
 def accumulator_of(dtype: asc.DataType) -> asc.DataType:
@@ -163,7 +164,9 @@ class Cube:
         copy_run(staged, bias, n)
         self.staged_biases.enque(staged)
         staged, table = self.staged_biases.deque(bias.dtype), self.biases.alloc_tensor(self.accumulator)
-        bursts = ceil_div(n * bias.dtype.sizeof(), 64) * (2 if asc.current_chip().arch == "a5" else 1)  # of 32 or 64 bytes
+        bursts = ceil_div(n * bias.dtype.sizeof(), 64) * (
+            2 if asc.current_chip().arch == "a5" else 1
+        )  # of 32 or 64 bytes
         asc.data_copy(table, staged, asc.DataCopyParams(1, bursts))
         self.staged_biases.free_tensor(staged)
         self.biases.enque(table)
@@ -178,7 +181,7 @@ class Cube:
         """
         self.products.enque(product.data)
         data = self.products.deque(self.accumulator)
-        mode = _NARROWING.get(out.data.dtype, asc.QuantModes.NoQuant) if scales is None else asc.QuantModes.VDEQF16
+        mode = NARROWING.get(out.data.dtype, asc.QuantModes.NoQuant) if scales is None else asc.QuantModes.VDEQF16
         params = asc.FixpipeParamsV220(product.n, product.m, product.pitch, out.pitch, mode, relu_en=relu)
         if scales is None:
             asc.fixpipe(out.data, data, params)

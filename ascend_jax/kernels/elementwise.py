@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.kernels import rows
 from ascend_jax.kernels.broadcast import broadcast_to
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch
 from ascend_jax.kernels.matrices import Matrix, apply
 from ascend_jax.kernels.streams import FLAT_SPACE, Reader, Writer, flat_tile, my_windows, stream_bytes
-from ascend_jax.kernels.tiling import ceil_div, vector_blocks
+from ascend_jax.kernels.tiling import vector_blocks
 
 NUMBERS = (*FLOATS, asc.int16, asc.int32)
 

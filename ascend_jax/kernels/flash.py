@@ -13,14 +13,15 @@ import jax
 import jax.numpy as jnp
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.kernels.cube import Cube, Tile
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, positive, require
 from ascend_jax.kernels.matrices import BLOCK, LANES
 from ascend_jax.kernels.online_softmax import OnlineSoftmax, SoftmaxTiling, staircase
-from ascend_jax.kernels.panels import FRACTAL_ROWS, GmMatrix
+from ascend_jax.kernels.panels import GmMatrix
 from ascend_jax.kernels.products import broadcast_batches
 from ascend_jax.kernels.streams import global_tensor
-from ascend_jax.kernels.tiling import block_count, ceil_div, round_down, round_up, spans
+from ascend_jax.kernels.tiling import block_count, round_down, spans
 
 SCORES_READY, WEIGHTS_READY, WEIGHTED_READY = 0, 2, 4  # flag ids, plus the slot
 CUBE_AND_VECTORS = 2  # the flags' mode

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.kernels.cube import CUBE_TYPES, TILE_SPACE, Cube, Tile, accumulator_of
 from ascend_jax.kernels.host import Array, ReadyKernel, common_dtype, launch, positive, require
-from ascend_jax.kernels.panels import FRACTAL_ROWS, MAX_FIELD, GmMatrix
+from ascend_jax.kernels.panels import MAX_FIELD, GmMatrix
 from ascend_jax.kernels.products import Columns, Epilogue, broadcast_batches
 from ascend_jax.kernels.streams import global_tensor, my_share
-from ascend_jax.kernels.tiling import block_count, ceil_div, round_up, spans
+from ascend_jax.kernels.tiling import block_count, spans
 
 
 class Storage(NamedTuple):

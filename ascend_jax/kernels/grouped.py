@@ -6,13 +6,14 @@ import jax
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.kernels.cube import CUBE_TYPES, TILE_SPACE, Cube, Tile
 from ascend_jax.kernels.gemm import Storage, stored
 from ascend_jax.kernels.host import Array, ReadyKernel, common_dtype, launch, require
 from ascend_jax.kernels.panels import GmMatrix
 from ascend_jax.kernels.products import Epilogue
 from ascend_jax.kernels.streams import global_tensor, my_share
-from ascend_jax.kernels.tiling import block_count, ceil_div, spans
+from ascend_jax.kernels.tiling import block_count, spans
 
 
 class GroupedPlan(NamedTuple):

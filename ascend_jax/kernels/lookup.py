@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import round_up
 from ascend_jax.kernels.collectives import ATOMIC_TYPES
 from ascend_jax.kernels.host import (
     FLOATS,
@@ -24,7 +25,7 @@ from ascend_jax.kernels.host import (
 from ascend_jax.kernels.matrices import BRCB_VALUES, apply, per_row
 from ascend_jax.kernels.row_tiling import ROW_SPACE, RowTiling
 from ascend_jax.kernels.streams import Reader, Relay, Window, Writer, global_tensor, local_tensor, store, stream_bytes
-from ascend_jax.kernels.tiling import round_up, vector_blocks
+from ascend_jax.kernels.tiling import vector_blocks
 
 
 def _rows_named(indices: asc.GlobalTensor, window: Window, choice: int = 0, choices: int = 1) -> list[Window]:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import ascend_jax as asc
-from ascend_jax.kernels.tiling import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, ceil_div, round_up, spans
+from ascend_jax.arch.sizes import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, ceil_div, round_up
+from ascend_jax.kernels.tiling import spans
 
 MAX_STRIDE = 255  # blocks between the repeats of an element-wise instruction
 BRCB_VALUES = 8  # in one repeat of brcb

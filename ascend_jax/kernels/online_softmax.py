@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import BLOCK_BYTES, ceil_div, round_up
 from ascend_jax.kernels.matrices import (
     BLOCK,
     Matrix,
@@ -17,7 +18,7 @@ from ascend_jax.kernels.matrices import (
     spread_size,
 )
 from ascend_jax.kernels.streams import local_tensor
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans, usable_ub
+from ascend_jax.kernels.tiling import round_down, spans, usable_ub
 
 _LOWEST = float(np.finfo(np.float32).min)  # not -inf, so that a wholly masked block gives no NaN
 

@@ -3,16 +3,12 @@
 from typing import NamedTuple, Protocol
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.kernels.host import require
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans
+from ascend_jax.kernels.tiling import round_down, spans
+from ascend_jax.layout import c0_of
 
-FRACTAL_ROWS = 16
 MAX_FIELD = 65535  # most strides and gaps are 16 bits wide
-
-
-def c0_of(dtype: asc.DataType) -> int:
-    """The columns of a fractal."""
-    return BLOCK_BYTES // dtype.sizeof()
 
 
 def square_of(dtype: asc.DataType) -> int:

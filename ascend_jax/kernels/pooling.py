@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import ceil_div, round_up
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, positive, require
 from ascend_jax.kernels.matrices import Matrix, apply, convert
 from ascend_jax.kernels.streams import Reader, Window, Writer, local_tensor, my_share, stream_bytes
-from ascend_jax.kernels.tiling import ceil_div, round_down, round_up, spans, usable_ub, vector_blocks
+from ascend_jax.kernels.tiling import round_down, spans, usable_ub, vector_blocks
 
 _LEAST_CHANNELS = 16  # a block of 16-bit elements
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import BLOCK_BYTES, ceil_div, round_up
 from ascend_jax.kernels.host import positive
 from ascend_jax.kernels.matrices import LANES, Matrix, Reduction, per_row, reduce_rows, reduce_strips, reduction_size
 from ascend_jax.kernels.rows import scratch_size
 from ascend_jax.kernels.streams import BLOCK_CHOICES, LEAST_TILE, Reader, Window, local_tensor, my_share
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up, spans, tile_size, usable_ub
+from ascend_jax.kernels.tiling import round_down, spans, tile_size, usable_ub
 
 ROW_SPACE = {"tile_rows": (1, 2, 4, 8, 16, 32, 64, 128), "blocks": BLOCK_CHOICES}
 

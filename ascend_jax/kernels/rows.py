@@ -3,6 +3,7 @@
 import math
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import round_up
 from ascend_jax.kernels.matrices import (
     BRCB_VALUES,
     Matrix,
@@ -13,7 +14,6 @@ from ascend_jax.kernels.matrices import (
     row_sums,
     spread_size,
 )
-from ascend_jax.kernels.tiling import round_up
 
 # Below these, GELU and SiLU are under 2e-36 and exp is about to overflow, which would make their gradients NaN.
 GELU_FLOOR = -10.0

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from jax import lax
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import ceil_div
 from ascend_jax.kernels.host import FLOATS, Array, ReadyKernel, common_dtype, launch, positive, require
 from ascend_jax.kernels.lookup import embedding
 from ascend_jax.kernels.matrices import Matrix, convert, padded
 from ascend_jax.kernels.reductions import row_maximum
 from ascend_jax.kernels.row_tiling import RowTiling
 from ascend_jax.kernels.streams import LEAST_TILE, Reader, Window, Writer, local_tensor
-from ascend_jax.kernels.tiling import ceil_div, tile_size, vector_blocks
+from ascend_jax.kernels.tiling import tile_size, vector_blocks
 
 TILE = 4096  # scores
 _RUN = 32  # scores that sort32 sorts together

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import BLOCK_BYTES, ceil_div
 from ascend_jax.kernels.host import positive
 from ascend_jax.kernels.matrices import Matrix, convert, padded
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, share, tile_size, usable_ub
+from ascend_jax.kernels.tiling import share, tile_size, usable_ub
 
 BUFFERS = 2
 LEAST_TILE = 2048  # elements; a smaller transfer costs mostly its start-up

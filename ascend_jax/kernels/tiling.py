@@ -1,19 +1,8 @@
 """Cutting work into tiles and dealing them to cores. Nothing here divides a negative number, so C's rules suit it."""
 
 from ascend_jax.arch import current_chip
+from ascend_jax.arch.sizes import ceil_div, round_up
 from ascend_jax.kernels.host import positive
-
-BLOCK_BYTES = 32
-REPEAT_BYTES = 256
-MAX_REPEATS = 255
-
-
-def ceil_div(count: int, size: int) -> int:
-    return (count + size - 1) // size
-
-
-def round_up(count: int, multiple: int) -> int:
-    return ceil_div(count, multiple) * multiple
 
 
 def round_down(count: int, multiple: int) -> int:

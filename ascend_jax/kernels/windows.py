@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import ascend_jax as asc
-from ascend_jax.kernels.panels import FRACTAL_ROWS, MAX_FIELD, c0_of, copy_rows, copy_run
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_up
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_ROWS, ceil_div, round_up
+from ascend_jax.kernels.panels import MAX_FIELD, copy_rows, copy_run
+from ascend_jax.layout import c0_of
 
 # The widths of img2col's fields. A window stays within them, so the convolution itself has no limits.
 MAX_STRIDE = 63

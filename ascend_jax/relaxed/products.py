@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 
 from ascend_jax.arch import current_chip
-from ascend_jax.arch.sizes import FRACTAL_BYTES
+from ascend_jax.arch.sizes import BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, ceil_div, round_up
 from ascend_jax.dtypes import DataType, as_dtype, float32
 from ascend_jax.kernels.conv import WEIGHT_BYTES
 from ascend_jax.kernels.cube import MAX_PANEL_TERMS, PANEL_BYTES
-from ascend_jax.kernels.panels import FRACTAL_ROWS, c0_of, square_of
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_up
+from ascend_jax.kernels.panels import square_of
 from ascend_jax.kernels.windows import Axis
+from ascend_jax.layout import c0_of
 from ascend_jax.relaxed.costs import capacity_penalty, lines_touched, pipeline_time, transfer_cycles
 from ascend_jax.relaxed.descent import Cost
 from ascend_jax.relaxed.soft import Soft

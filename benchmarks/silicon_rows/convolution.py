@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 import ascend_jax as asc
-from ascend_jax.kernels.tiling import ceil_div, round_up
+from ascend_jax.arch.sizes import ceil_div, round_up
 from ascend_jax.kernels.windows import Axis
 
 from .matmul import blocks_of, lines_of

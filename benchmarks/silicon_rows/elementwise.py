@@ -7,7 +7,7 @@ from typing import Any
 
 import ascend_jax as asc
 from ascend_jax import HardEvent
-from ascend_jax.kernels.tiling import ceil_div, round_up
+from ascend_jax.arch.sizes import ceil_div, round_up
 
 from .rows import Fields, Rebuilt, array, block, in_gm, in_ub, jit, load_rows, pieces, share, store_rows
 

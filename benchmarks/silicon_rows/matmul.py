@@ -4,7 +4,7 @@ import re
 
 import ascend_jax as asc
 from ascend_jax import HardEvent, PipeID
-from ascend_jax.kernels.tiling import ceil_div, round_up
+from ascend_jax.arch.sizes import ceil_div, round_up
 
 from .elementwise import GELU, apply_in_turn
 from .operands import Matrix, ScaledMatrix

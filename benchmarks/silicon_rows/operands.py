@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import ascend_jax as asc
-from ascend_jax.kernels.tiling import ceil_div, round_up
+from ascend_jax.arch.sizes import ceil_div, round_up
 
 from .product import Span
 from .replay import Tensors

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import ascend_jax as asc
 from ascend_jax import HardEvent, TPosition
-from ascend_jax.kernels.tiling import round_up
+from ascend_jax.arch.sizes import round_up
 
 from .replay import Tensors, replayed
 from .rows import Fields, fence, pieces

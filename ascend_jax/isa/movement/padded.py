@@ -58,7 +58,7 @@ class _PadExtFields(NamedTuple):
 
 
 class DataCopyPadExtParams(_PadExtFields):
-    """`DataCopyPadParams` whose `padding_value` is a number of type `dtype`. As in Ascend C, `is_pad` may come first."""
+    """`DataCopyPadParams` whose `padding_value` is a number of `dtype`. As in Ascend C, `is_pad` may come first."""
 
     __slots__ = ()
 

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 
 import ascend_jax as asc
+from ascend_jax.arch.sizes import BLOCK_BYTES, ceil_div
 from ascend_jax.kernels.broadcast.planner import BroadcastPlan, Extents, merged_axes, plan_broadcast
 from ascend_jax.kernels.broadcast.structs import BroadcastOpTilingData, BroadcastParam
 from ascend_jax.kernels.host import Array, ReadyKernel, as_movable, launch, positive, require
 from ascend_jax.kernels.matrices import Matrix, convert, padded, per_column, per_row
 from ascend_jax.kernels.streams import BLOCK_CHOICES, Reader, Window, Writer, local_tensor
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, spans, usable_ub
+from ascend_jax.kernels.tiling import spans, usable_ub
 
 Stage = Callable[[asc.LocalTensor, asc.LocalTensor, int], None]  # (dst, src, count), like asc.exp
 

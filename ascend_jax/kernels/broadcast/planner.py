@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ascend_jax.arch import current_chip
+from ascend_jax.arch.sizes import BLOCK_BYTES, ceil_div, round_up
 from ascend_jax.dtypes import as_dtype
 from ascend_jax.kernels.broadcast.structs import (
     AB_PATTERN,
@@ -16,7 +17,7 @@ from ascend_jax.kernels.broadcast.structs import (
     dims,
 )
 from ascend_jax.kernels.host import positive, require
-from ascend_jax.kernels.tiling import BLOCK_BYTES, ceil_div, round_down, round_up
+from ascend_jax.kernels.tiling import round_down
 
 WORKSPACE_BYTES = 16 * 1024**2
 _BUFFER_STEPS = (64 * 1024, 48 * 1024, 32 * 1024)
