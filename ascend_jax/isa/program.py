@@ -17,7 +17,7 @@ from ascend_jax.errors import Finding, Location, Site
 from ascend_jax.isa.op import Op
 from ascend_jax.isa.registers import Registers
 
-POISON = 0xFF  # what unwritten bytes hold: NaN in every float type
+POISON = 0xFF  # what unwritten bytes hold: NaN in the usual float types
 MAX_ARRAY_BYTES = 2**31 - 1
 
 
