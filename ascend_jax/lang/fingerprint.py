@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import operator
+import os
 import sys
 import sysconfig
 from array import array
@@ -44,6 +45,11 @@ def _names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     codes = list(nested_code(code))
     loads = (i.argval for c in codes for i in dis.get_instructions(c) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     return tuple(dict.fromkeys(loads)), tuple(dict.fromkeys(name for c in codes for name in c.co_names))
+
+
+def _texts(code: CodeType) -> list[str]:
+    """A function's string constants, with which it may look things up."""
+    return [text for part in nested_code(code) for text in part.co_consts if type(text) is str and text.isidentifier()]
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -104,7 +110,10 @@ def _references(function: FunctionType) -> list[Callable[[], Any]]:
     library = _is_library(function.__module__) and not hasattr(function, "__kernel__")
     names = () if library else _names(function.__code__)[0]
     defaults = [name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name)]
+    used = () if library else _names(function.__code__)[1]
+    tables = [function.__globals__] * ("globals" in used) + [os.environ] * ("environ" in used or "getenv" in used)
     return [
+        *(partial(table.get, text) for table in tables for text in _texts(function.__code__)),
         *(partial(function.__globals__.get, name, _MISSING) for name in names),
         *(partial(cell_value, cell) for cell in function.__closure__ or ()),
         *(partial(getattr, function, name) for name in defaults),

@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+import os
 
 import jax
 import jax.numpy as jnp
@@ -80,6 +81,13 @@ def test_methods_partials_and_containers_are_seen_to_change():
         for first, second in (1, 1), (2, 1), (2, 3):
             scaler.factors[0], scaler.names["factor"] = first, second
             assert kernel[1](X.copy()).x[1] == first * second
+
+
+def test_the_environment_is_seen_to_change(monkeypatch):
+    kernel = asc.jit(lambda x: through_ub(x, x, 64, lambda t: asc.muls(t, t, int(os.environ["FACTOR"]), 64)))
+    for factor in 2, 3:
+        monkeypatch.setenv("FACTOR", str(factor))
+        assert kernel[1](X.copy()).x[1] == factor
 
 
 @pytest.mark.parametrize("row", [np.int32(2**26), np.int64(2**58), np.uint8(4)])
