@@ -123,8 +123,8 @@ def matmul(
         tile = tile.in_squares(dtype)
     split = round_up(ceil_div(k, split_k), tile.k)
     plan = MatmulPlan(m, n, k, tile, a_storage, b_storage, tuple(batches), split, epilogue.relu)
-    blocks = block_count(blocks, len(plan.tasks()), asc.current_chip().cube_cores)
     arrays = a, b, epilogue.bias, epilogue.scales, epilogue.zeros(*shape)
+    blocks = block_count(blocks, len(plan.tasks()), asc.current_chip().cube_cores)
     return epilogue.finish(launch(matmul_kernel, blocks, *arrays, plan).out)
 
 
