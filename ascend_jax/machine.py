@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ascend_jax.arch import ON_CHIP, Buffer, Chip, current_chip, get_chip
+from ascend_jax.arrays import as_array
 from ascend_jax.bits import from_bytes, to_bytes, to_storage
 from ascend_jax.dtypes import DataType
 from ascend_jax.errors import fault
@@ -77,8 +78,11 @@ class CoreState:
         return space, slice(start, end)
 
     def write(self, tensor: Tensor, values: Any) -> CoreState:
-        """Stores `values`, in row-major order, from the start of a local tensor."""
-        data = to_bytes(to_storage(values, tensor.dtype))
+        """Stores `values`, in row-major order, from the start of a local tensor.
+
+        Floats are rounded to the tensor's type. Any other conversion that would change a value is an error.
+        """
+        data = to_bytes(to_storage(_converted(values, tensor.dtype), tensor.dtype))
         space, span = self._span(tensor, data.size)
         return self.updated({space: self.buffer(space).at[span].set(data)})
 
@@ -99,6 +103,18 @@ class CoreState:
         written = {spaces[slot]: memory for slot, memory in results.items()}
         own = {space: written.pop(space) for space in list(written) if space <= Buffer.SCALARS}
         return self.updated(own), {**shared, **written}
+
+
+def _converted(values: Any, dtype: DataType) -> Any:
+    values = as_array(values) if hasattr(values, "dtype") else np.array(values, object)  # which keeps all 64 bits
+    if values.dtype in (dtype.numpy, dtype.storage) or isinstance(values, jax.core.Tracer):
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = np.asarray(values).astype(dtype.numpy)
+    rounds = dtype.is_float() and values.dtype.kind not in "iu"
+    if not (rounds or np.array_equal(converted.astype(object), np.asarray(values).astype(object))):
+        raise TypeError(f"a {dtype} tensor cannot hold these values; use astype, or view for bits")
+    return converted
 
 
 def shared_memories(program: Program, arrays: list[Any]) -> Memories:

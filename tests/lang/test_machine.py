@@ -39,8 +39,9 @@ def test_writes_are_held_to_their_tensor_and_type():
     with pytest.raises(asc.KernelError) as error:
         state.write(tensor, [1, 2, 3])
     assert kinds(error) == ["bounds"]
-    with pytest.raises(TypeError, match="expected int64"):
-        state.write(tensor, np.ones(2, np.float64))
+    with pytest.raises(TypeError, match="cannot hold these values"):
+        state.write(tensor, [1.5, 2])
+    assert state.write(tensor, np.ones(2, np.float64)).read(tensor).tolist() == [1, 1]
 
 
 LOCAL = asc.LocalTensor(asc.float32, P.VECIN, 0, 8)
