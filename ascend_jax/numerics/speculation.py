@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ascend_jax.numerics.bits import MAGNITUDE, bits_of, from_bits, magnitude_bits, to_bits
+from ascend_jax.numerics.bits import MAGNITUDE, bits_of, from_bits, opaque, to_bits, unfoldable
 from ascend_jax.numerics.fusion import read_once
 from ascend_jax.numerics.subnormal import EDGE, divide
 
@@ -37,6 +37,11 @@ def unless(doubtful: Array, x: Array) -> Array:
     return jnp.where(doubtful, np.float32(np.nan), x)
 
 
+def _magnitude(x: Array) -> Array:
+    """With a mask that it can read, LLVM tests these bits for zero as a float, and a subnormal passes for zero."""
+    return to_bits(x) & opaque(MAGNITUDE)
+
+
 def _is_tiny(bits: Array) -> Array:
     """Above zero and below `EDGE`. Sums of numbers that are not tiny are zero or normal."""
     return ((bits & MAGNITUDE) - 1).astype(jnp.uint32) < bits_of(EDGE) - 1
@@ -48,12 +53,13 @@ def unless_tiny(x: Array) -> Array:
 
 def add(a: Array, b: Array) -> Array:
     # If either operand is not tiny, the other is too small to matter or the sum is not subnormal.
-    return a + unless(_is_tiny(to_bits(a) | to_bits(b)), b)
+    # XLA would drop a constant zero `a`, and leave 0 + -0 negative.
+    return unfoldable(a) + unless(_is_tiny(to_bits(a) | to_bits(b)), b)
 
 
 def mul(a: Array, b: Array) -> Array:
     product = a * b
-    return unless((product == 0) & (jnp.minimum(magnitude_bits(a), magnitude_bits(b)) != 0), product)
+    return unless((product == 0) & (jnp.minimum(_magnitude(a), _magnitude(b)) != 0), product)
 
 
 def computed_once(x: Array) -> Array:
@@ -64,4 +70,4 @@ def computed_once(x: Array) -> Array:
 
 def div(a: Array, b: Array) -> Array:
     quotient = read_once(divide(a, b))
-    return computed_once(unless(((quotient == 0) & (magnitude_bits(a) != 0)) | jnp.isinf(quotient), quotient))
+    return computed_once(unless(((quotient == 0) & (_magnitude(a) != 0)) | jnp.isinf(quotient), quotient))
