@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend_jax.engine.boxes import Box, coalesce
+from ascend_jax.engine.boxes import Box, Table, coalesce, normalise, progression
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.steps import Assembly, Step
 
@@ -39,6 +39,24 @@ class Loop(NamedTuple):
 
 def boxes_of(step: Step) -> list[Box]:
     return [box for operand in step.operands for box in operand.boxes]
+
+
+def read_ahead(box: Box, starts: np.ndarray, dtype: np.dtype) -> tuple[Assembly, Box]:
+    """What a box reads on all turns, a row for each; and the box that reads the same from one such row."""
+    array, table, modes, dst, _ = box
+    packing, unpacking, nbytes = [], [], 1
+    for count, dst_stride, src_stride in reversed(modes):
+        unpacking.append((count, dst_stride, nbytes if src_stride else 0))
+        if src_stride:
+            packing.append((count, nbytes, src_stride))
+            nbytes *= count
+    srcs = np.add.outer(starts, table.src if table else 0).ravel()
+    dsts = np.arange(len(srcs)) * nbytes
+    outer = progression(dsts, srcs)
+    irregular = None if outer else Table(dsts, srcs - srcs[0])
+    packed = array, irregular, normalise((*(outer or ()), *packing)), 0, int(srcs[0])
+    rows = Assembly(dtype, (len(starts), len(srcs) // len(starts) * nbytes // dtype.itemsize), (packed,))
+    return rows, (array, table and Table(table.dst, dsts[: len(table.dst)]), normalise(tuple(unpacking)), dst, 0)
 
 
 class Roller:

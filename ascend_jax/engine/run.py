@@ -18,7 +18,7 @@ from ascend_jax.engine.assemble import Start, assemble, fixed, lane_width
 from ascend_jax.engine.boxes import volume
 from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result
 from ascend_jax.engine.plan import Plan
-from ascend_jax.engine.roll import Loop, boxes_of
+from ascend_jax.engine.roll import Loop, Reference, boxes_of, read_ahead
 from ascend_jax.engine.steps import Assembly, Step, rows_for
 from ascend_jax.flow.graph import Constant
 from ascend_jax.flow.indirect import LOOK_UP, STORE
@@ -159,6 +159,9 @@ def _run_loop(
 ) -> dict[int, Held]:
     """Returns the arrays that later steps read."""
     steps: list[Any] = plan.arrays[loop.start : loop.start + loop.period]
+    ahead: list[dict[int, Held]] = [{} for _ in steps]
+    if differentiate:
+        steps, ahead = map(list, zip(*(_reading_ahead(*pair, before) for pair in zip(steps, loop.references))))
     references = [reference for step in loop.references for reference in step]
     tables = {r.starts.tobytes(): r.starts.astype(np.int32) for r in references if np.ptp(r.starts)}
     # The carry has, under the ids that they have on the first turn, the results of the latest turns.
@@ -183,12 +186,16 @@ def _run_loop(
     def opened(id: int, sealed: Held) -> Held:
         return Held(unseal(sealed.exact, step_of(id).dtype), sealed.twin)
 
-    def turn(carry: list[Held], starts: list[Any]) -> tuple[list[Held], list[Held]]:
+    def turn(carry: list[Held], given: tuple[list[Any], list[dict[int, Held]]]) -> tuple[list[Held], list[Held]]:
+        starts, rows = given
         now = dict(zip(tables, starts))
         held = {id: opened(id, sealed) for id, sealed in zip(latest, carry)}
-        for id, (step, reads) in enumerate(zip(steps, loop.references), loop.start):
+        for id, (step, reads, row) in enumerate(zip(steps, loop.references, rows), loop.start):
             pairs = (
-                ((held if r.moves else before)[r.array], _start(now.get(r.starts.tobytes()), r.starts)) for r in reads
+                (Held(unseal(row[at].exact, before[r.array].exact.dtype), row[at].twin), fixed(0))
+                if at in row
+                else ((held if r.moves else before)[r.array], _start(now.get(r.starts.tobytes()), r.starts))
+                for at, r in enumerate(reads)
             )
             held[id] = _run_step(
                 step, pairs, all(at in quick for at in range(id, loop.end, loop.period)), differentiate
@@ -196,10 +203,30 @@ def _run_loop(
         stacked = [_sealed(held[loop.start + place]) for place in loop.stacks]
         return [_sealed(held[id + loop.period]) for id in latest], stacked
 
-    carry, stacks = lax.scan(turn, [_sealed(initial(id)) for id in latest], list(tables.values()), length=loop.turns)
+    first = [_sealed(initial(id)) for id in latest]
+    carry, stacks = lax.scan(turn, first, (list(tables.values()), ahead), length=loop.turns)
     last = {id + loop.period * loop.turns: sealed for id, sealed in zip(latest, carry)}
     after = {id: opened(id, sealed) for id, sealed in last.items() if id >= loop.start}
     return after | {id: opened(loop.start + place, stack) for (place, id), stack in zip(loop.stacks.items(), stacks)}
+
+
+def _reading_ahead(step: Step, references: list[Reference], before: Mapping[int, Held]) -> tuple[Step, dict[int, Held]]:
+    """By box, the sealed rows that it reads on each turn; and the step that reads those.
+
+    Backwards, a slice taken inside the loop would cost a pass over its whole array on every turn.
+    """
+    rows, operands, numbered = {}, [], enumerate(references)
+    for operand in step.operands:
+        boxes = list(operand.boxes)
+        own = list(itertools.islice(numbered, len(boxes)))
+        whole_lanes = lane_width(operand, [Start(None, r.starts) for _, r in own]) == operand.dtype.itemsize
+        for index, (at, (array, moves, starts)) in enumerate(own):
+            if whole_lanes and not moves and np.ptp(starts) and before[array].exact.dtype == operand.dtype:
+                packed, boxes[index] = read_ahead(boxes[index], starts, operand.dtype)
+                held = _operand(packed, [(before[array], fixed(packed.boxes[0][4]))], True, True)
+                rows[at] = Held(seal(held.exact).reshape(packed.shape), held.twin.reshape(packed.shape))
+        operands.append(operand._replace(boxes=tuple(boxes)))
+    return step._replace(operands=tuple(operands)), rows
 
 
 def _start(value: jax.Array | None, values: np.ndarray) -> Start:

@@ -1,5 +1,7 @@
 """Rare arrangements that generated programs seldom reach."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from generated.harness import assert_engine_matches_machine
@@ -74,3 +76,26 @@ def test_part_of_an_array_changes_in_place_by_one_of_its_rows():
     expected = x.copy()
     expected[:2, :60] += x[:2, :1]
     np.testing.assert_array_equal(add_first_row[2](x, check="off").x, expected)
+
+
+@pytest.mark.parametrize("order", [np.arange(40), np.arange(40)[::-1], np.arange(40) * 7 % 40])
+def test_the_gradient_of_a_scan_over_a_middle_axis(order):
+    @asc.jit
+    def running_sums(x, y):
+        halves, row, total = ub(0, asc.bfloat16), ub(1, asc.float32), ub(2, asc.float32)
+        asc.duplicate(total, 0.0, 32)
+        for turn, t in enumerate(order.tolist()):
+            asc.data_copy(row, gm(x)[8 * t :], asc.DataCopyParams(4, 1, 39, 0))
+            asc.add(total, total, row, 32)
+            asc.cast(halves, total, asc.RoundMode.CAST_RINT, 32)
+            asc.data_copy(gm(y)[32 * turn :], halves, 32)
+
+    x, weights = np.random.default_rng(0).integers(-2, 3, (2, 4, 40, 8)).astype(np.float32)
+    weights = weights.reshape(40, 4, 8)
+
+    def loss(x):
+        return (running_sums[1](x, jnp.zeros(weights.shape, asc.bfloat16), check="off").y * weights).sum()
+
+    value, gradient = jax.jit(jax.value_and_grad(loss))(x)
+    assert value == (x[:, order].cumsum(1).swapaxes(0, 1) * weights).sum()
+    np.testing.assert_array_equal(gradient[:, order], weights[::-1].cumsum(0)[::-1].swapaxes(0, 1))
