@@ -152,6 +152,8 @@ class Recorder:
                 continue
             scalar, scale = region.index
             array = self.program.arrays[space - Buffer.GM]
+            if high - low > array.nbytes:
+                raise fault("bounds", f"{op.name} spans {high - low} bytes of {array.name}, which has {array.nbytes}")
             ranges, checked = self.program.offset_ranges, scalar
             first, last = -((offset + low) // scale), (array.nbytes - offset - high) // scale
             if multiple := scalar.multiple:

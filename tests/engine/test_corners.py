@@ -38,9 +38,10 @@ def test_a_loop_with_fewer_turns_than_it_looks_back():
         for t in range(5):
             if t < 3:
                 (asc.adds, asc.maxs, asc.mins)[t](ub(1 + t), ub(0), 40, 64)
+                asc.sub(ub(0), ub(0), ub(1 + t), 64)
             else:
                 asc.add(ub(1 + t), ub(0), ub(t - 2), 64)
-            asc.muls(ub(0), ub(1 + t), 3, 64)
+                asc.muls(ub(0), ub(1 + t), 3, 64)
         asc.data_copy(gm(y), ub(0), 64)
         asc.data_copy(gm(y)[64:], ub(3), 64)
 
@@ -60,6 +61,16 @@ def test_a_core_that_is_traced_again_checks_each_offset_once():
 
     x, (mail, y) = np.array([2, 7], np.int32), np.zeros((2, 32), np.int32)
     assert exchange[2](x, mail, y, check="off").y[::16].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("size", [0, 4])
+def test_an_array_too_small_for_any_run_time_offset_is_named(size):
+    @asc.jit
+    def look_up(x, at):
+        asc.data_copy(ub(0), gm(x)[gm(at).get_value(0) :], 8)
+
+    with pytest.raises(asc.KernelError, match=f"32 bytes of x, which has {4 * size}"):
+        look_up[1](np.zeros(size, np.int32), np.zeros(1, np.int32))
 
 
 def test_part_of_an_array_changes_in_place_by_one_of_its_rows():
