@@ -90,7 +90,9 @@ def fingerprint(value: Any, seen: dict[int, Any] | None = None, attributes: tupl
     if isinstance(value, MethodType | partial):
         return inner(value.__reduce__()[2] if isinstance(value, partial) else (value.__func__, value.__self__))
     if kind is ModuleType:
-        parts = (vars(value).get(name, _MISSING) for name in attributes)
+        # A helper that is handed the module may read any of its settings.
+        settings = (name for name, part in vars(value).items() if name[:2] != "__" and _is_fixed(part))
+        parts = [vars(value).get(name, _MISSING) for name in (*attributes, *settings)]
         return value, *(part if isinstance(part, ModuleType) and id(part) in seen else inner(part) for part in parts)
     if isinstance(value, type):
         own = [base for base in value.__mro__ if not _is_library(base.__module__)]
@@ -102,7 +104,7 @@ def fingerprint(value: Any, seen: dict[int, Any] | None = None, attributes: tupl
     return _of_object(value, inner)
 
 
-_CALLED = ("__init__", "__call__", "__post_init__")
+_CALLED = ("__init__", "__call__", "__post_init__", "__getitem__", "__iter__", "__len__", "__enter__", "__exit__")
 
 
 def _references(function: FunctionType) -> list[Callable[[], Any]]:

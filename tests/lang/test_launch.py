@@ -185,3 +185,24 @@ def test_a_kernel_that_logs_to_a_list_is_traced_once():
     for _ in range(3):
         logging[1](jnp.zeros(1))
     assert traces == [0]
+
+
+def test_the_cache_notices_a_module_that_is_passed_on_and_an_indexed_object(monkeypatch):
+    config = types.ModuleType("config")
+    config.base = 10.0
+
+    class Steps:
+        def __getitem__(self, module):
+            return module.base + STEP
+
+    steps = Steps()
+
+    @asc.jit
+    def fill(y):
+        gm(y).set_value(0, steps[config])
+
+    assert fill[1](jnp.zeros(1)).y[0] == 11
+    config.base = 20.0
+    assert fill[1](jnp.zeros(1)).y[0] == 21
+    monkeypatch.setitem(globals(), "STEP", 2.0)
+    assert fill[1](jnp.zeros(1)).y[0] == 22
