@@ -13,7 +13,7 @@ def first_call(function, arrays=()):
     return time.perf_counter() - start, result
 
 
-def interleaved(functions, arrays=(), seconds=1.5, rounds=5, clock=time.perf_counter):
+def interleaved(functions, arrays=(), seconds=1.5, rounds=5):
     """The median seconds of a call of each function. They take turns, so that a busy moment hits all alike."""
     for function in functions:
         jax.block_until_ready(function(*arrays))
@@ -21,7 +21,7 @@ def interleaved(functions, arrays=(), seconds=1.5, rounds=5, clock=time.perf_cou
     deadline = time.perf_counter() + seconds
     while len(times[0]) < rounds or time.perf_counter() < deadline:
         for function, own in zip(functions, times):
-            start = clock()
+            start = time.perf_counter()
             jax.block_until_ready(function(*arrays))
-            own.append(clock() - start)
+            own.append(time.perf_counter() - start)
     return [statistics.median(own) for own in times]

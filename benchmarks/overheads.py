@@ -69,8 +69,9 @@ def table():
     yield "| overheads | measured |"
     yield "|---|--:|"
     a = jnp.asarray(np.random.default_rng(0).standard_normal((1024, 1024)), np.float16)
-    ours, pallas, plain = interleaved([jax.jit(f) for f in (kernels.matmul, pallas_matmul, dot)], (a, a))
-    yield f"| matmul 1024³: emulated, Pallas interpret mode, jax.numpy | {ours * 1e3:.2f}, {pallas * 1e3:.2f}, {plain * 1e3:.2f} ms |"
+    times = interleaved([jax.jit(f) for f in (kernels.matmul, pallas_matmul, dot)], (a, a))
+    times = ", ".join(f"{seconds * 1e3:.2f}" for seconds in times)
+    yield f"| matmul 1024³: emulated, Pallas interpret mode, jax.numpy | {times} ms |"
     x = jnp.ones(4096)
     launch = added_microseconds(lambda x, y: user.masked_add_kernel[16](x, y, 4096).x, x, x)
     yield f"| a warm launch, over the same call under `jax.jit` | {launch:.0f} µs |"

@@ -5,7 +5,7 @@ Then times the whole model. Needs the `models` extra. Exits with 1 if a result i
 
 import argparse
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
@@ -24,43 +24,45 @@ def reference(x: jax.Array, w: jax.Array, stride: int, padding: int) -> jax.Arra
     return jax.lax.conv_general_dilated(x, w, (stride, stride), pads, preferred_element_type=jnp.float32)
 
 
-def compare(
-    name: str, ours: Callable[[], jax.Array], theirs: Callable[[], jax.Array], rounds: int
-) -> tuple[float, float]:
-    """Prints a row, and returns the ratio of the median times and the error."""
+def compare(name: str, ours: Callable[[], jax.Array], theirs: Callable[[], jax.Array]) -> tuple[str, float, float]:
+    """A row, the ratio of the median times, and the error."""
     (first, result), expected = first_call(ours), theirs()
     error = float(jnp.abs(result - expected).max() / jnp.abs(expected).max())
-    warm, limit = (1e3 * seconds for seconds in interleaved([ours, theirs], seconds=0, rounds=rounds))
-    print(f"{name:48}{first * 1e3:9.0f}{warm:9.2f}{limit:9.2f}{warm / limit:7.2f}{error:9.0e}", flush=True)
-    return warm / limit, error
+    warm, limit = (1e3 * seconds for seconds in interleaved([ours, theirs], seconds=0.3))
+    return (
+        f"| {name} | {warm:.3f} | {limit:.3f} | {warm / limit:.2f} | {first:.2f} | {error:.0e} |",
+        warm / limit,
+        error,
+    )
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--weights", default=resnet.DEFAULT, help="a folder or a hub name")
-    parser.add_argument("--image", help="a photograph (default: scikit-image's cat)")
-    parser.add_argument("--rounds", type=int, default=21)
-    options = parser.parse_args()
-    model, calls = ResNet.load(options.weights), Recording(plain)
-    image = model.prepare(options.image)
+def table(weights: str = resnet.DEFAULT, photograph: str | None = None) -> Iterator[str]:
+    model, calls = ResNet.load(weights), Recording(plain)
+    image = model.prepare(photograph)
     model.logits(image, calls)
-
-    print(f"{'ms on ' + jax.devices()[0].device_kind:48}{'first':>9}{'warm':>9}{'plain':>9}{'ratio':>7}{'error':>9}")
-    rows = []
+    yield "| ResNet-18 | emulated, ms | plain JAX, ms | ratio | first call, s | error |"
+    yield "|---|--:|--:|--:|--:|--:|"
+    ratios = []
     for call in calls:
         if call.kernel == "conv2d":
             (x, w), stride, padding = call.args, call.options["stride"], call.options["padding"]
-            name = f"{call.layer:23}{x.shape[-1]:3}², {w.shape[1]}→{len(w)}, {w.shape[2]}×{w.shape[3]}/{stride}"
-            both = (partial(convolve, x, w, stride, padding) for convolve in (asc.kernels.conv2d, reference))
-            rows.append(compare(name, *both, options.rounds))
-    ratios, errors = zip(*rows)
-    print(
-        f"{len(rows)} convolutions: geometric mean {statistics.geometric_mean(ratios):.2f}×, worst {max(ratios):.2f}×"
-    )
+            name = f"{call.layer}: {x.shape[-1]}², {w.shape[1]}→{len(w)}, {w.shape[2]}×{w.shape[3]}/{stride}"
+            row, ratio, error = compare(
+                name, *(partial(f, x, w, stride, padding) for f in (asc.kernels.conv2d, reference))
+            )
+            if not error <= TOLERANCE:
+                raise SystemExit(f"{name}: the result is off by {error:.1e} of the largest value")
+            ratios.append(ratio)
+            yield row
+    yield f"| **geometric mean** | | | **{statistics.geometric_mean(ratios):.2f}** | | |"
     whole = partial(jax.jit(ResNet.logits, static_argnums=2), model, image, plain)
-    compare("the whole model", partial(model.logits, image), whole, options.rounds)
-    return 0 if all(error <= TOLERANCE for error in errors) else 1
+    yield compare("the whole model", partial(model.logits, image), whole)[0]
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--weights", default=resnet.DEFAULT, help="a folder or a hub name")
+    parser.add_argument("--image", help="a photograph (default: scikit-image's cat)")
+    options = parser.parse_args()
+    for line in table(options.weights, options.image):
+        print(line, flush=True)

@@ -1,16 +1,18 @@
 """Times emulated kernels beside the same maths in jitted `jax.numpy`, and prints Markdown tables.
 
-    python benchmarks/speed.py [GROUP ...] [--match REGEX] [--write]
+    python benchmarks/speed.py [TABLE ...] [--match REGEX] [--write]
 
-`--write` puts the tables into docs/speed.md, under the heading of the backend that JAX is using.
+By default it measures the tables that docs/speed.md has for the backend that JAX is using. `--write` puts them there.
 """
 
 import argparse
 import itertools
 import re
 import statistics
+from functools import partial
 from pathlib import Path
 
+import instructions
 import jax
 import numpy as np
 import overheads
@@ -45,25 +47,38 @@ def table(group, pattern):
         yield f"| **geometric mean** | | | **{statistics.geometric_mean(ratios):.2f}** | |"
 
 
+def resnet_table(pattern):
+    import resnet_layers  # only this table needs the `models` extra, and a download
+
+    return resnet_layers.table()
+
+
+TABLES = {
+    **{group: partial(table, group) for group in GROUPS},
+    "overheads": lambda pattern: overheads.table(),
+    "instructions": instructions.table,
+    "resnet": resnet_table,
+}
+
+
 def main():
-    backend = jax.default_backend()
-    default = [group for group in GROUPS if backend != "cpu" or not group.startswith("gpu")] + ["overheads"]
+    backend, page = jax.default_backend(), PAGE.read_text()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("groups", nargs="*", default=default, metavar="GROUP", help=", ".join([*GROUPS, "overheads"]))
+    in_page = re.findall(rf"<!-- {backend} (\S+) -->", page)
+    parser.add_argument("tables", nargs="*", default=in_page, metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--match", default="", help="only the rows whose name matches")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    lines = [f"jax {jax.__version__} on {jax.devices()[0].device_kind}.", ""]
-    print(lines[0], end="\n\n")
-    for group in options.groups:
-        rows = overheads.table() if group == "overheads" else table(group, options.match)
-        for line in itertools.chain(rows, [""]):
+    for name in options.tables:
+        lines = []
+        machine = f"jax {jax.__version__} on {jax.devices()[0].device_kind}."
+        for line in itertools.chain(TABLES[name](options.match), ["", machine, ""]):
             print(line, flush=True)
             lines.append(line)
-    if options.write:
-        begin, end = f"<!-- {backend} -->\n", f"<!-- /{backend} -->"
-        before, rest = PAGE.read_text().split(begin)
-        PAGE.write_text(before + begin + "\n".join(lines) + end + rest.split(end)[1])
+        if options.write:
+            before, begin, rest = page.partition(f"<!-- {backend} {name} -->\n")
+            page = before + begin + "\n".join(lines) + rest[rest.index("<!-- end -->") :]
+            PAGE.write_text(page)
 
 
 if __name__ == "__main__":
