@@ -46,7 +46,7 @@ def run_plan(
     """
     given = iter(map(Held, inputs, twins or [None] * len(inputs)))
     held: dict[int, Held] = {}
-    pasted = _pasted(plan) if twins is None else set()
+    fenced = _pasted(plan) | (_shared_roundings(plan) - quick) if twins is None else set()
     id = 0
     while id < len(plan.arrays):
         array = plan.arrays[id]
@@ -55,7 +55,7 @@ def run_plan(
         elif isinstance(array, Step):
             reads = ((held[box[0]], fixed(box[4])) for box in boxes_of(array))
             held[id] = _run_step(array, reads, id in quick, twins is not None)
-            if id in pasted:
+            if id in fenced:
                 held[id] = Held(fence(held[id].exact))
         else:
             held[id] = Held(np.frombuffer(bytes(array.data), np.uint8)) if isinstance(array, Constant) else next(given)
@@ -77,6 +77,13 @@ def _pasted(plan: Plan) -> set[int]:
     steps = {id: step for id, step in enumerate(plan.arrays) if isinstance(step, Step)}
     gathered = {id for id, step in steps.items() if step.compute and step.compute.maths is IMG2COL}
     return gathered | {id for id, nbytes in read.items() if id in steps and 2 * nbytes >= steps[id].nbytes}
+
+
+def _shared_roundings(plan: Plan) -> set[int]:
+    """Rounded results with several readers. XLA would keep their intermediate arrays, and redo the rest for each."""
+    steps = {id: step for id, step in enumerate(plan.arrays) if isinstance(step, Step)}
+    readers = Counter(id for step in steps.values() for id in {box[0] for box in boxes_of(step)})
+    return {id for id, step in steps.items() if readers[id] > 1 and step.compute and step.compute.maths.rounds}
 
 
 def _run_step(step: Step, reads: Reads, quick: bool, differentiate: bool) -> Held:

@@ -99,7 +99,8 @@ def moe_dispatch(
     dtype, num_experts = common_dtype(ATOMIC_TYPES, x=x), positive("num_experts", num_experts)
     require(x.ndim == 2, f"x must be [tokens, cols], not {x.shape}")
     require(experts.ndim == 2 and len(experts) == len(x), f"experts must be [{len(x)}, choices], not {experts.shape}")
-    slots = jnp.argsort(jnp.argsort(experts.ravel(), stable=True)).astype(jnp.int32).reshape(experts.shape)
+    order, places = jnp.argsort(experts.ravel(), stable=True), jnp.arange(experts.size, dtype=jnp.int32)
+    slots = places.at[order].set(places, unique_indices=True).reshape(experts.shape)
     slots = jnp.where((experts >= 0) & (experts < num_experts), slots, -1)  # which the launch refuses
     tiling = RowTiling.plan(len(x), x.shape[1], stream_bytes(dtype), 0, tile_rows, tile_cols)
     y = jnp.zeros((experts.size, x.shape[1]), x.dtype)

@@ -51,8 +51,9 @@ def fenced(x: Array) -> Array:
     """
 
     def through_loop(x: Array) -> Array:
+        # The body never runs. It works in place, so that it reserves no memory.
         never = lax.while_loop(
-            lambda state: state[0], lambda state: (jnp.bool_(False), jnp.flip(state[1])), (opaque(0) > 0, x)
+            lambda state: state[0], lambda state: (jnp.bool_(False), state[1] + state[1]), (opaque(0) > 0, x)
         )
         return never[1]
 
