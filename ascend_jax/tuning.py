@@ -96,7 +96,7 @@ def tune(
                 dropped.append(_dropped(settings, refusal))
                 continue
             optimism = min(optimism, ranked[-1].microseconds / (hoped or 1))
-            bar.total = max(bar.total, len(ranked))
+            bar.total = max(bar.total or 0, len(ranked))
             bar.update()
     if not ranked:
         raise ValueError(

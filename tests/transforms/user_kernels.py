@@ -10,7 +10,10 @@ from shorthand import fence, gm
 import ascend_jax as asc
 
 LANES = 256
-quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # compiling is all the cost
+# Compiling is all the cost. With excess precision, a GPU would round some gradients through a cast and not others.
+quick_jit = partial(
+    jax.jit, compiler_options={"xla_backend_optimization_level": 0, "xla_allow_excess_precision": False}
+)
 
 
 class Ub:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,7 +21,8 @@ from ascend_jax.layout.access import Operand
 
 # The instructions whose repeats may read, through src1, what earlier ones wrote.
 ACCUMULATING = frozenset({"add", "sub", "mul", "max", "min", "add_relu", "sub_relu"})
-_UNROLLED = 8
+_UNROLLED_ON_CPU = 8
+_UNROLLED_ON_GPU = 32  # where each turn of a loop is a launch
 
 
 class Variant(NamedTuple):
@@ -129,7 +131,8 @@ def fold(step: Any, start: Array, *steps: Array) -> Array:
         return step(*values, total), None
 
     length = steps[0].shape[-1]
-    return lax.scan(advance, start, [jnp.moveaxis(x, -1, 0) for x in steps], unroll=length <= _UNROLLED)[0]
+    unroll = length <= _UNROLLED_ON_CPU if jax.default_backend() == "cpu" else _UNROLLED_ON_GPU
+    return lax.scan(advance, start, [jnp.moveaxis(x, -1, 0) for x in steps], unroll=unroll)[0]
 
 
 @cache
