@@ -21,7 +21,8 @@ _EXTREMES = {"max": numerics.max_along, "min": numerics.min_along}
 def _at_extreme(x: Array, kind: str) -> Array:
     """`x.max(-1)` or `x.min(-1)`, on the instruction's own search, which is quicker than XLA's."""
     ties = x == _EXTREMES[kind](lax.stop_gradient(x))[..., None]
-    return jnp.where(ties, x, 0).sum(-1) / jnp.maximum(ties.sum(-1, jnp.float32), 1)
+    count = ties.sum(-1, np.min_scalar_type(x.shape[-1]))  # XLA stores the terms, so they are narrow
+    return jnp.where(ties, x, 0).sum(-1) / jnp.maximum(count, 1)
 
 
 # Each takes the lanes on a last axis, and an `Exact`.
