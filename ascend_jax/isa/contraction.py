@@ -40,6 +40,8 @@ def _padded_product(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def multiply(a: jax.Array, b: jax.Array, init: jax.Array | None = None) -> jax.Array:
+    if jnp.issubdtype(a.dtype, jnp.integer):  # a CPU loses its quick int8 product if a transpose is folded into it
+        a, b = (fenced(x.ravel()).reshape(x.shape) for x in (a, b))
     ragged = jnp.issubdtype(a.dtype, jnp.integer) and any(extent % 32 for extent in a.shape[-2:] + b.shape[-1:])
     product = lax.platform_dependent(a, b, cpu=_product, default=_padded_product) if ragged else _product(a, b)
     return product if init is None else accumulate(product, init)
