@@ -21,6 +21,7 @@ from ascend_jax.errors import fault
 from ascend_jax.flow.indirect import LOOK_UP, STORE
 from ascend_jax.isa.contraction import CONVOLVE, IMG2COL, MATMUL
 from ascend_jax.isa.op import Compute
+from ascend_jax.numerics import is_float
 
 
 def twin_dtype(dtype: np.dtype) -> np.dtype:
@@ -165,7 +166,7 @@ def differentiable(run: Callable[[Sequence[Any], Sequence[Any] | None], tuple[An
             given = dict(zip(moving, moved))
             outputs, twins = run(frozen, [constant_twin(given.get(at, x)) for at, x in enumerate(frozen)])
             return [
-                _with_tangent_of(out, twin.astype(out.dtype).reshape(out.shape)) if _is_float(out) else out
+                _with_tangent_of(out, twin.astype(out.dtype).reshape(out.shape)) if is_float(out) else out
                 for out, twin in zip(outputs, twins)
             ]
 
@@ -173,7 +174,3 @@ def differentiable(run: Callable[[Sequence[Any], Sequence[Any] | None], tuple[An
 
     exact.defjvp(rule, symbolic_zeros=True)
     return exact
-
-
-def _is_float(x: jax.Array) -> bool:
-    return jnp.issubdtype(x.dtype, jnp.floating)

@@ -26,6 +26,9 @@ class Plan(NamedTuple):
     arrays: list[Constant | Input | Step]  # an array's id is its index; constants and inputs come first
     outputs: dict[int, int]  # space -> array
 
+    def steps(self) -> dict[int, Step]:
+        return {id: step for id, step in enumerate(self.arrays) if isinstance(step, Step)}
+
 
 def make_plan(program: Program, large: int) -> Plan:
     """A step is cut up if its result has more than `large` bytes and outgrows the program's own arrays."""

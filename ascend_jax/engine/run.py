@@ -70,18 +70,18 @@ def fence(x: jax.Array) -> jax.Array:
 def _pasted(plan: Plan) -> set[int]:
     """The results that later steps paste together or gather from, for the most part; and those of img2col."""
     read: Counter[int] = Counter()
-    for operand in (operand for step in plan.arrays if isinstance(step, Step) for operand in step.operands):
+    steps = plan.steps()
+    for operand in (operand for step in steps.values() for operand in step.operands):
         data = [box for box in operand.boxes if box[0] < 0 or not isinstance(plan.arrays[box[0]], Constant)]
         for box in data if operand._replace(boxes=tuple(data)).untidy else ():
             read[box[0]] += volume(box)
-    steps = {id: step for id, step in enumerate(plan.arrays) if isinstance(step, Step)}
     gathered = {id for id, step in steps.items() if step.compute and step.compute.maths is IMG2COL}
     return gathered | {id for id, nbytes in read.items() if id in steps and 2 * nbytes >= steps[id].nbytes}
 
 
 def _shared_roundings(plan: Plan) -> set[int]:
     """Rounded results with several readers. XLA would keep their intermediate arrays, and redo the rest for each."""
-    steps = {id: step for id, step in enumerate(plan.arrays) if isinstance(step, Step)}
+    steps = plan.steps()
     readers = Counter(id for step in steps.values() for id in {box[0] for box in boxes_of(step)})
     return {id for id, step in steps.items() if readers[id] > 1 and step.compute and step.compute.maths.rounds}
 

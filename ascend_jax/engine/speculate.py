@@ -34,7 +34,7 @@ class Speculation(NamedTuple):
 
 def speculate(plan: Plan, least_elements: int) -> Speculation:
     """The steps from which every path to an output keeps a NaN, if they are enough to pay for the search."""
-    steps = {id: step for id, step in enumerate(plan.arrays) if isinstance(step, Step)}
+    steps = plan.steps()
     lost: set[int] = set()  # arrays whose NaN may go unseen
     for id, step in reversed(steps.items()):
         compute = step.compute

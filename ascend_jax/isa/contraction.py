@@ -9,7 +9,7 @@ from jax import lax
 
 from ascend_jax.isa.op import Maths, always
 from ascend_jax.layout.moving import move
-from ascend_jax.numerics import fenced
+from ascend_jax.numerics import fenced, is_float
 
 
 def accumulator_of(dtype: np.dtype) -> np.dtype:
@@ -26,7 +26,7 @@ def accumulate(product: jax.Array, init: jax.Array) -> jax.Array:
 
 def widen(x: jax.Array) -> jax.Array:
     """XLA multiplies few pairs of 8-bit floats, and bfloat16 holds them all exactly."""
-    return x.astype(jnp.bfloat16) if x.dtype.itemsize == 1 and jnp.issubdtype(x.dtype, jnp.floating) else x
+    return x.astype(jnp.bfloat16) if x.dtype.itemsize == 1 and is_float(x) else x
 
 
 def _product(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -4,7 +4,7 @@ Every function is pure, broadcasts like `jax.numpy`, works under `jit` and `vmap
 """
 
 from ascend_jax.numerics.arithmetic import add, div, mul, reciprocal, rsqrt, sqrt, sub
-from ascend_jax.numerics.bits import from_bits, to_bits
+from ascend_jax.numerics.bits import from_bits, is_float, to_bits
 from ascend_jax.numerics.casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
 from ascend_jax.numerics.exponential import exp, log
 from ascend_jax.numerics.fusion import fenced, stored
@@ -21,6 +21,7 @@ __all__ = [
     "exp",
     "fenced",
     "from_bits",
+    "is_float",
     "log",
     "max_along",
     "maximum",
