@@ -77,7 +77,7 @@ def _pasted(plan: Plan) -> set[int]:
 def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:
     """Rounded results with several readers. XLA would keep their intermediate arrays, and redo the rest for each.
 
-    A quick one is better redone, unless that means looking rows up again.
+    A quick one is better redone, unless that means looking rows up again, or `exp` more than once.
     """
     steps = plan.steps()
     sources = {id: {box[0] for box in boxes_of(step)} for id, step in steps.items()}
@@ -85,7 +85,8 @@ def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:
     computes = {id: step.compute.maths for id, step in steps.items() if step.compute}
     looked_up = {id for id, maths in computes.items() if maths is LOOK_UP}
     shared = (id for id, maths in computes.items() if readers[id] > 1 and maths.rounds)
-    return {id for id in shared if id not in quick or sources[id] & looked_up}
+    costly = {id for id, maths in computes.items() if maths.form == "exp" and readers[id] > 2}
+    return {id for id in shared if id not in quick or id in costly or sources[id] & looked_up}
 
 
 def _long_chains(plan: Plan, quick: Set[int], stored: Set[int]) -> set[int]:

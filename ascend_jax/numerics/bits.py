@@ -75,6 +75,12 @@ def unfoldable(x: Array) -> Array:
     return from_bits(to_bits(x) | opaque(0))
 
 
+def veiled(x: Array, by: Array | None = None) -> Array:
+    """`x`, which XLA takes to depend on `by`, and cannot rewrite with its neighbours. LLVM sees through it."""
+    bits = to_bits(x)
+    return from_bits(bits & (bits | (1 if by is None else to_bits(by))))
+
+
 def elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
     """Stages a function whose operands and result have one type. A Python number takes that of the array beside it."""
 

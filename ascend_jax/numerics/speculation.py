@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ascend_jax.numerics.bits import MAGNITUDE, bits_of, from_bits, opaque, to_bits, unfoldable
+from ascend_jax.numerics.bits import MAGNITUDE, bits_of, from_bits, opaque, to_bits, unfoldable, veiled
 from ascend_jax.numerics.fusion import read_once
 from ascend_jax.numerics.staging import mode as _mode
 
@@ -62,12 +62,6 @@ def screened(x: Array, floor: int, ceiling: int | None = None) -> Array:
     return unless(below if ceiling is None else below | (abs(x) > 2.0**ceiling), x)
 
 
-def _veiled(x: Array, by: Array | None = None) -> Array:
-    """`x`, which XLA takes to depend on `by`, and cannot rewrite with its neighbours. LLVM sees through it."""
-    bits = to_bits(x)
-    return from_bits(bits & (bits | (1 if by is None else to_bits(by))))
-
-
 def add(a: Array, b: Array) -> Array:
     # XLA would drop a constant zero, and leave 0 + -0 negative. LLVM would fuse a product into the sum.
     if not _mode.value.guarded:
@@ -77,7 +71,7 @@ def add(a: Array, b: Array) -> Array:
 
 
 def mul(a: Array, b: Array) -> Array:
-    product = _veiled(a) * _veiled(b)
+    product = veiled(a) * veiled(b)
     if not _mode.value.guarded:
         return product
     return unless((product == 0) & (jnp.minimum(_magnitude(a), _magnitude(b)) != 0), product)
@@ -91,7 +85,7 @@ def computed_once(x: Array) -> Array:
 
 def div(a: Array, b: Array) -> Array:
     guarded, floor = _mode.value
-    quotient = read_once(_veiled(a) / _veiled(b, a))
+    quotient = read_once(veiled(a) / veiled(b, a))
     if guarded:
         return computed_once(unless(((quotient == 0) & (_magnitude(a) != 0)) | jnp.isinf(quotient), quotient))
     if floor == ROUGH:
