@@ -6,8 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from ascend_jax.engine.boxes import Box, normalise
-from ascend_jax.engine.steps import Assembly, Step, boxes_of
-from ascend_jax.isa.op import Signature, intern_compute
+from ascend_jax.engine.steps import Assembly, Step, boxes_of, reducing
 
 
 def widen_extremes(arrays: list[Any]) -> None:
@@ -41,15 +40,7 @@ def _run(inner: Step, outer: Step, box: Box) -> int:
 
 def _widened(step: Step, run: int) -> Step:
     (operand,) = step.operands
-    return _over(step, operand._replace(shape=(operand.shape[0] // run, operand.shape[1] * run)))
-
-
-def _over(step: Step, rows: Assembly) -> Step:
-    """The same reduction, of other rows."""
-    assert step.compute
-    maths, params, result = step.compute.maths, step.compute.params, step.compute.result
-    compute = intern_compute(maths, params, (Signature(rows.dtype, rows.shape[1:]),), result)
-    return Step(compute, (rows,), step.dtype, rows.shape[0] * result.nbytes)
+    return reducing(step, operand._replace(shape=(operand.shape[0] // run, operand.shape[1] * run)))
 
 
 def _repeating(step: Step, box: Box, nbytes: int, run: int) -> Step:
@@ -57,7 +48,7 @@ def _repeating(step: Step, box: Box, nbytes: int, run: int) -> Step:
     (operand,), width = step.operands, step.dtype.itemsize
     if (run, nbytes) == (operand.shape[1], operand.nbytes):
         whole = box[0], None, normalise(((nbytes // run, 1, 1),)), 0, 0
-        return _over(step, Assembly(operand.dtype, (operand.shape[0], 1), (whole,)))
+        return reducing(step, Assembly(operand.dtype, (operand.shape[0], 1), (whole,)))
     modes = normalise(((nbytes // width // run, operand.shape[1] * width, width), (run, width, 0), (width, 1, 1)))
     boxes = tuple((box[0], None, modes, *box[3:]) if own == box else own for own in operand.boxes)
     return step._replace(operands=(operand._replace(boxes=boxes),))

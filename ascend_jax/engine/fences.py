@@ -17,6 +17,7 @@ from ascend_jax.flow.graph import Constant, Input
 from ascend_jax.flow.indirect import LOOK_UP
 from ascend_jax.isa.contraction import IMG2COL
 from ascend_jax.layout.moving import seal, unseal
+from ascend_jax.numerics.exponential import LEAST_REDONE
 
 _LONGEST_CHAIN = 16
 _LONGEST_BEFORE_EXP = 3
@@ -77,7 +78,7 @@ def _pasted(plan: Plan) -> set[int]:
 def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:
     """Rounded results with several readers. XLA would keep their intermediate arrays, and redo the rest for each.
 
-    A quick one is better redone, unless that means looking rows up again, or `exp` more than once.
+    A quick one is better redone, unless that means looking rows up again. So is a large `exp`, but only once.
     """
     steps = plan.steps()
     sources = {id: {box[0] for box in boxes_of(step)} for id, step in steps.items()}
@@ -85,7 +86,8 @@ def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:
     computes = {id: step.compute.maths for id, step in steps.items() if step.compute}
     looked_up = {id for id, maths in computes.items() if maths is LOOK_UP}
     shared = (id for id, maths in computes.items() if readers[id] > 1 and maths.rounds)
-    costly = {id for id, maths in computes.items() if maths.form == "exp" and readers[id] > 2}
+    exps = (id for id, maths in computes.items() if maths.form == "exp")
+    costly = {id for id in exps if readers[id] > 2 or steps[id].nbytes < 4 * LEAST_REDONE}
     return {id for id in shared if id not in quick or id in costly or sources[id] & looked_up}
 
 

@@ -18,6 +18,7 @@ from ascend_jax.engine.ragged import is_ragged, lay_out_rows
 from ascend_jax.engine.rewrite import Chain, live_values, merge_bands, merge_chains
 from ascend_jax.engine.shelves import shelve
 from ascend_jax.engine.steps import Assembler, Home, Step, nbytes_of, rows_for
+from ascend_jax.engine.trimming import trim_rows
 from ascend_jax.flow.graph import Constant, Contents, Input, Node, rename
 from ascend_jax.flow.indirect import LOOK_UP, STORE
 from ascend_jax.flow.views import UNWRITTEN, Source, View
@@ -60,6 +61,7 @@ def make_plan(program: Program, large: int) -> Plan:
         arrays, renumbered = shelve(arrays, planner.stretches)
         results = {space: renumbered[array] for space, array in results.items()}
     widen_extremes(arrays)
+    trim_rows(arrays)
     return Plan(arrays, results)
 
 

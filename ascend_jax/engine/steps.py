@@ -14,7 +14,7 @@ import numpy as np
 from ascend_jax.engine.boxes import Box, Modes, Table, coalesce, fit, normalise, overlapping
 from ascend_jax.flow.graph import Constant, Input
 from ascend_jax.flow.views import UNWRITTEN, Recipe, View, in_units
-from ascend_jax.isa.op import Compute
+from ascend_jax.isa.op import Compute, Signature, intern_compute
 from ascend_jax.layout.access import Access
 
 # Where a tile's bytes, in their own order, lie in an array: (count, stride) from the outermost. None: side by side.
@@ -74,6 +74,14 @@ def redirected(step: Step, moved: Mapping[int, tuple[int, int]]) -> Step:
         return operand._replace(boxes=(*boxes[: operand.layered], *coalesce(boxes[operand.layered :])))
 
     return step._replace(operands=tuple(map(follow, step.operands)))
+
+
+def reducing(step: Step, rows: Assembly, params: tuple[Any, ...] | None = None) -> Step:
+    """The step's reduction, of other rows."""
+    assert step.compute
+    maths, result, item = step.compute.maths, step.compute.result, Signature(rows.dtype, rows.shape[1:])
+    compute = intern_compute(maths, params or step.compute.params, (item,), result)
+    return Step(compute, (rows,), step.dtype, rows.shape[0] * result.nbytes)
 
 
 class Home(NamedTuple):

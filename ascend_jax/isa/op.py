@@ -49,6 +49,8 @@ class Maths:
     # If it is one plain operation, which: "add" (or subtract), "mul", "div", "max" (or min), "exp", "convert", or
     # along the last axis "sum" or "extreme". The engine knows the sizes and the slopes of such results.
     form: str = ""
+    # Of a reduction, `(fill, *params) -> params | None`: how to get the same without last lanes that hold these values.
+    unpadded: Callable[..., tuple[Any, ...] | None] | None = None
 
 
 def always(*params: Any) -> bool:

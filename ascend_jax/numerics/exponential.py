@@ -33,7 +33,7 @@ _EXP_SERIES = (0.0013814567, 0.008368738, 0.04166839, 0.16666521, 0.49999994, 1,
 _EXP_OVERFLOW = 128 * math.log(2)
 _EXP_UNDERFLOW = -104.0
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in the low bits
-_LEAST_REDONE = 1 << 22  # elements; so many leave the cache, and are quicker to compute again than to store
+LEAST_REDONE = 1 << 22  # elements; so many leave the cache, and are quicker to compute again than to store
 
 
 def _exp_bits(x: Array) -> Array:
@@ -60,7 +60,7 @@ def exp(x: Array) -> Array:
     """`e**x`. XLA's own flushes subnormals on a CPU and may be 2 ulp off on a GPU; mending it costs more than this."""
     if mode := speculation.mode_for(x):
         result = _quick_exp(x, mode.floor)
-        return result if x.size >= _LEAST_REDONE else speculation.computed_once(result)
+        return result if x.size >= LEAST_REDONE else speculation.computed_once(result)
     wide = widen(x)
     bits = _exp_bits(jnp.where(wide < _EXP_UNDERFLOW, _EXP_UNDERFLOW, wide))
     if x.dtype == np.float16:

@@ -15,7 +15,7 @@ from jax import Array, lax
 from ascend_jax.numerics.bits import from_bits, opaque, to_bits
 from ascend_jax.numerics.staging import by_platform
 
-_LEAST_FENCED = 1 << 14
+LEAST_FENCED = 1 << 14
 
 Value = TypeVar("Value")
 
@@ -64,4 +64,4 @@ def fenced(x: Array) -> Array:
         # The body never runs. It hides that `x` stays the same, and needs neither memory nor code.
         return redone_if(opaque(0) > 0, x, lax.optimization_barrier)
 
-    return by_platform(x, cpu=through_loop, default=lambda x: x) if x.size >= _LEAST_FENCED else x
+    return by_platform(x, cpu=through_loop, default=lambda x: x) if x.size >= LEAST_FENCED else x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -23,11 +24,13 @@ from ascend_jax.numerics.bits import (
     of_one_type,
     to_bits,
 )
-from ascend_jax.numerics.fusion import computed_once
+from ascend_jax.numerics.fusion import computed_once, fenced
+from ascend_jax.numerics.runs import balanced, reduce_runs
 from ascend_jax.numerics.staging import by_platform, staged
 
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("LT", "GT", "EQ", "LE", "GE", "NE")}
 _SHORT_ROW = 16
+_LEAST_IN_RUNS = 1 << 17  # elements; with fewer, one slow loop takes less time than several quick ones
 
 
 def order_key(x: Array) -> Array:
@@ -104,16 +107,34 @@ def _extreme_along(x: Array, axis: int, largest: bool) -> Array:
     axis %= x.ndim
     like = lax.index_in_dim(x, 0, axis, False)
     # Counted from the end, the axis stays the same under `vmap`.
-    return staged(by_platform, like, x, cpu=_by_three_extremes, default=_by_keys, axis=axis - x.ndim, largest=largest)
+    return staged(by_platform, like, x, cpu=_on_cpu, default=_on_gpu, axis=axis - x.ndim, largest=largest)
 
 
-def _by_keys(x: Array, axis: int, largest: bool) -> Array:
+def _by_keys(x: Array, largest: bool, highest: Callable[[Array], Array]) -> Array:
     limits = np.iinfo(to_bits(x).dtype)
     flip = limits.dtype.type(0 if largest else limits.min)
-    keys = order_key(from_bits(to_bits(x) ^ flip, x.dtype))
-    # A GPU would give each short row a whole warp.
-    best = reduce(jnp.maximum, jnp.unstack(keys, axis=axis)) if x.shape[axis] <= _SHORT_ROW else keys.max(axis)
+    best = highest(order_key(from_bits(to_bits(x) ^ flip, x.dtype)))
     return nan_where(best == limits.max, jnp.where(best < 0, best ^ limits.max, best) ^ flip, x.dtype)
+
+
+def _on_gpu(x: Array, axis: int, largest: bool) -> Array:
+    def highest(keys: Array) -> Array:  # a GPU would give each short row a whole warp
+        return reduce(jnp.maximum, jnp.unstack(keys, axis=axis)) if x.shape[axis] <= _SHORT_ROW else keys.max(axis)
+
+    return _by_keys(x, largest, highest)
+
+
+def _on_cpu(x: Array, axis: int, largest: bool) -> Array:
+    """LLVM would unroll the loop over a short row, and then not vectorise it."""
+
+    def highest(keys: Array) -> Array:
+        if keys.shape[-1] > _SHORT_ROW:
+            keys = fenced(jnp.maximum(keys[..., :_SHORT_ROW], keys[..., -_SHORT_ROW:]))
+        return reduce_runs(keys, partial(balanced, jnp.maximum))
+
+    if axis == -1 and x.shape[-1] <= 2 * _SHORT_ROW and x.size >= _LEAST_IN_RUNS:
+        return computed_once(_by_keys(x, largest, highest))
+    return _by_three_extremes(x, axis, largest)
 
 
 def _by_three_extremes(x: Array, axis: int, largest: bool) -> Array:

@@ -26,6 +26,7 @@ from ascend_jax.numerics.bits import (
     to_bits,
 )
 from ascend_jax.numerics.fusion import read_once
+from ascend_jax.numerics.runs import balanced
 
 SCALE = 2.0**31
 SCALE_BITS = 31 << 23
@@ -81,17 +82,16 @@ def add(a: Array, b: Array) -> Array:
     return _unscaled_sum(total, (x, y), total - shift)
 
 
-def tree(*terms: Array) -> Array:
+def tree(terms: Sequence[Array]) -> Array:
     """A balanced tree of sums in one go. It adds scaled numbers, and plain ones only where those overflow."""
 
-    def node(terms: Sequence[Array]) -> tuple[Array, Array]:
-        if len(terms) == 1:
-            return _scaled_term(to_bits(terms[0]), terms[0] * SCALE), terms[0]
-        scaled, plain = map(jnp.add, node(terms[: len(terms) // 2]), node(terms[len(terms) // 2 :]))
+    def node(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+        scaled, plain = map(jnp.add, left, right)
         fits = abs(scaled) < np.inf
         return jnp.where(fits, scaled, plain * SCALE), jnp.where(fits, scaled * (1 / SCALE), plain)
 
-    scaled, plain = map(to_bits, node(terms))
+    leaves = [(_scaled_term(to_bits(term), term * SCALE), term) for term in terms]
+    scaled, plain = map(to_bits, balanced(node, leaves))
     return _unscaled_sum(scaled, map(to_bits, terms), plain)
 
 

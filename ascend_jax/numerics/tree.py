@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
 from functools import partial
 
 import jax
@@ -13,10 +13,11 @@ from jax import Array, lax
 from ascend_jax.numerics import casts, speculation, subnormal
 from ascend_jax.numerics.arithmetic import add
 from ascend_jax.numerics.bits import bits_of, from_bits, to_bits, unfoldable
-from ascend_jax.numerics.fusion import fenced, stored
+from ascend_jax.numerics.fusion import LEAST_FENCED, fenced, stored
+from ascend_jax.numerics.runs import balanced, reduce_runs
 from ascend_jax.numerics.staging import by_platform, staged
 
-_LEAVES = 8  # in one loop; with more, XLA would store what it could have fused into it
+_MOST_UNPADDED = 64  # lanes, which may all be leaves of one loop
 
 
 @partial(jax.jit, static_argnames="saturate")
@@ -26,16 +27,20 @@ def tree_sum(x: Array, saturate: bool = False) -> Array:
 
 
 def _tree_sum(x: Array, saturate: bool) -> Array:
-    *rows, lanes = x.shape
-    padding = [(0, 0)] * len(rows) + [(0, 2 ** (lanes - 1).bit_length() - lanes)]
-    x = from_bits(jnp.pad(to_bits(x), padding, constant_values=bits_of(-0.0, x.dtype)), x.dtype)
     by_levels = partial(_by_levels, saturate=saturate)
     return by_platform(x, cpu=_by_subtrees if x.dtype == np.float32 else by_levels, default=by_levels)
 
 
+def _padded(x: Array) -> Array:
+    """To a power of two of lanes, with -0, which changes no sum."""
+    *rows, lanes = x.shape
+    padding = [(0, 0)] * len(rows) + [(0, 2 ** (lanes - 1).bit_length() - lanes)]
+    return from_bits(jnp.pad(to_bits(x), padding, constant_values=bits_of(-0.0, x.dtype)), x.dtype)
+
+
 def _by_levels(x: Array, saturate: bool) -> Array:
-    bits = to_bits(x)
-    for level in range(x.shape[-1].bit_length() - 1):
+    bits = to_bits(_padded(x))
+    for level in range(bits.shape[-1].bit_length() - 1):
         if level:
             # A loop over several levels loads with a long stride, which LLVM may fail to vectorise.
             bits = stored(bits).ravel()
@@ -45,22 +50,11 @@ def _by_levels(x: Array, saturate: bool) -> Array:
 
 
 def _by_subtrees(x: Array) -> Array:
-    *rows, lanes = x.shape
-    mode = speculation.mode_for(x)
+    mode, lanes = speculation.mode_for(x), x.shape[-1]
     terms = speculation.screened(x, speculation.SUMMABLE) if mode and mode.guarded else x
-    if len(rows) == 1:  # in a flat loop over short rows, whatever made them would not be vectorised
-        terms = fenced(terms)
-    tree = _plain_tree if mode else subnormal.tree
-    return _runs(unfoldable(terms).reshape(*rows[:-1], -1), lanes, tree).reshape(rows)
-
-
-def _runs(x: Array, lanes: int, tree: Callable[..., Array]) -> Array:
-    """Sums each run of `lanes` along the last axis, which is long so that LLVM vectorises along it."""
-    leaves = min(lanes, _LEAVES)
-    sums = fenced(tree(*(lax.slice_in_dim(x, start, None, leaves, -1) for start in range(leaves))))
-    return sums if lanes == leaves else _runs(sums.ravel(), lanes // leaves, tree)
-
-
-def _plain_tree(*terms: Array) -> Array:
-    half = len(terms) // 2
-    return _plain_tree(*terms[:half]) + _plain_tree(*terms[half:]) if half else terms[0]
+    # What makes short rows would not be vectorised in a flat loop, or under a pad.
+    is_stored = (x.ndim == 2 or lanes.bit_count() > 1) and x.size >= LEAST_FENCED
+    terms = fenced(terms) if is_stored else unfoldable(terms)
+    if lanes.bit_count() > 1 and (not mode or lanes > _MOST_UNPADDED):  # exact leaves are slow to compile
+        terms = fenced(_padded(terms))
+    return reduce_runs(terms, partial(balanced, operator.add) if mode else subnormal.tree)

@@ -26,7 +26,7 @@ def twice(x, y, outer: asc.ConstExpr, lanes: int, step: int):
     "outer, lanes, step, widest",
     [
         ("whole_reduce_max", 32, 4, 256),
-        ("whole_reduce_max", 27, 4, 32),  # some blocks take no part
+        ("whole_reduce_max", 27, 4, 27),  # some blocks take no part
         ("whole_reduce_max", 32, 3, 32),  # some take part twice
         ("whole_reduce_min", 32, 4, 32),
     ],

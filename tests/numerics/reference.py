@@ -79,3 +79,10 @@ def worst_ulp(name, dtype, count=1 << 18, seed=0):
     )
     error = np.where(np.isnan(error) | (np.signbit(got) != np.signbit(exact)), np.inf, error)
     return float(np.where(np.isnan(got) & np.isnan(exact), 0, error).max())
+
+
+def adjacent_tree(x):
+    if x.shape[-1] == 1:
+        return x[..., 0]
+    half = 1 << ((x.shape[-1] - 1).bit_length() - 1)
+    return adjacent_tree(x[..., :half]) + adjacent_tree(x[..., half:])

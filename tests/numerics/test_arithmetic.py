@@ -1,10 +1,10 @@
 import operator
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import numpy as np
 import pytest
-from numerics.reference import BOUNDED, FLOATS, HALF, SINGLE, assert_same_bits, pairs, samples, worst_ulp
+from numerics.reference import BOUNDED, FLOATS, HALF, SINGLE, adjacent_tree, assert_same_bits, pairs, samples, worst_ulp
 
 from ascend_jax import numerics
 from ascend_jax.numerics import corrected, ordering
@@ -73,9 +73,17 @@ def test_extremes_propagate_nan_and_order_zeros(dtype):
     assert_same_bits(numerics.max_along(rows, 0), larger(larger(a, b), rows[2]))
     assert_same_bits(numerics.min_along(rows.T), -larger(larger(-a, -b), -rows[2]))
     for copies in (1, 7):  # as on a GPU, in short rows and long
-        by_keys = partial(ordering._by_keys, np.tile(rows, (copies, 1)), 0)
+        by_keys = partial(ordering._on_gpu, np.tile(rows, (copies, 1)), 0)
         assert_same_bits(by_keys(True), numerics.max_along(rows, 0))
         assert_same_bits(by_keys(False), numerics.min_along(rows, 0))
+
+
+@each_float
+@pytest.mark.parametrize("lanes", [2, 9, 12, 25, 32])
+def test_extremes_of_many_short_rows(lanes, dtype):
+    x = np.resize(np.stack(pairs(dtype), 1), (150_000 // lanes, lanes))
+    assert_same_bits(numerics.max_along(x), reduce(larger, x.T))
+    assert_same_bits(numerics.min_along(x), -reduce(larger, -x.T))
 
 
 @each_float
@@ -93,13 +101,6 @@ def test_order_key_sorts_zeros_by_sign_and_nan_last(dtype):
     wide = x.astype(np.float64)
     order = np.lexsort([~np.signbit(wide) | np.isnan(wide), wide])
     assert np.array_equal(np.argsort(np.asarray(numerics.order_key(x)), kind="stable"), order)
-
-
-def adjacent_tree(x):
-    if x.shape[-1] == 1:
-        return x[..., 0]
-    half = 1 << ((x.shape[-1] - 1).bit_length() - 1)
-    return adjacent_tree(x[..., :half]) + adjacent_tree(x[..., half:])
 
 
 @each_float

@@ -22,7 +22,13 @@ def _extreme(kind: str) -> Maths:
     def exact(x: Array, m: Exact) -> Array:
         return m.finish(_EXTREMES[kind](x))
 
-    return Maths(exact, lambda x, m: getattr(jnp, kind)(x, -1), keeps_nan=unless_saturating, form="extreme")
+    def unpadded(fill: np.ndarray, m: Exact) -> tuple[Exact] | None:
+        return (m,) if (fill == identity(kind, m.dtype)).all() else None
+
+    def smooth(x: Array, m: Exact) -> Array:
+        return getattr(jnp, kind)(x, -1)
+
+    return Maths(exact, smooth, keeps_nan=unless_saturating, form="extreme", unpadded=unpadded)
 
 
 def _sum(x: Array, m: Exact, plus_zero: bool = False) -> Array:
@@ -33,9 +39,20 @@ def _sum(x: Array, m: Exact, plus_zero: bool = False) -> Array:
     return numerics.from_bits(jnp.where(bits == jnp.iinfo(bits).min, 0, bits), total.dtype)
 
 
+def _sum_unpadded(fill: np.ndarray, m: Exact, plus_zero: bool = False) -> tuple[Exact, bool] | None:
+    return (m, True) if fill.dtype == np.float32 and not fill.view(np.uint32).any() else None
+
+
 # Each takes the lanes on a last axis, and an `Exact`.
 REDUCE = {
-    "sum": Maths(_sum, lambda x, *_: x.sum(-1), rounds=True, keeps_nan=lambda m, *_: unless_saturating(m), form="sum"),
+    "sum": Maths(
+        _sum,
+        lambda x, *_: x.sum(-1),
+        rounds=True,
+        keeps_nan=lambda m, *_: unless_saturating(m),
+        form="sum",
+        unpadded=_sum_unpadded,
+    ),
     "max": _extreme("max"),
     "min": _extreme("min"),
 }
