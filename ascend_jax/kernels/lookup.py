@@ -79,8 +79,8 @@ def dispatch_kernel(
     asc.set_atomic_add(x.dtype)
     for window in tiling.my_tiles():
         with relay.carry(source, window) as tile:
-            for choice in range(choices):
-                for row, slot in enumerate(_rows_named(indices, window, choice, choices)):
+            for row, own in enumerate(zip(*(_rows_named(indices, window, at, choices) for at in range(choices)))):
+                for slot in own:
                     store(result, tile.part(row, 1), slot)
     asc.set_atomic_none()
 
