@@ -30,7 +30,7 @@ def fence(x: jax.Array) -> jax.Array:
 
 
 def fenced_arrays(plan: Plan, quick: Set[int], kept: Set[int]) -> set[int]:
-    stored = _pasted(plan) | _shared_roundings(plan, quick) | (quick & kept)
+    stored = _pasted(plan) | _strided_look_ups(plan) | _shared_roundings(plan, quick) | (quick & kept)
     return stored | _long_chains(plan, quick, stored) | _tapped_inputs(plan)
 
 
@@ -73,6 +73,12 @@ def _pasted(plan: Plan) -> set[int]:
             read[box[0]] += volume(box)
     gathered = {id for id, step in steps.items() if step.compute and step.compute.maths is IMG2COL}
     return gathered | {id for id, nbytes in read.items() if id in steps and 2 * nbytes >= steps[id].nbytes}
+
+
+def _strided_look_ups(plan: Plan) -> set[int]:
+    """Fused, they would divide to find each element's row."""
+    look_ups = {id for id, step in plan.steps().items() if step.compute and step.compute.maths is LOOK_UP}
+    return look_ups & read_in_strides(plan)
 
 
 def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:

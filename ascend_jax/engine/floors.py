@@ -151,6 +151,17 @@ def _mul(floor: int, a: _Operand, b: _Operand) -> list[Screen]:
     return [Screen(max(floor - share, NORMAL)), Screen(max(share, NORMAL))]
 
 
+def _mul_add(floor: int, a: _Operand, b: _Operand, term: _Operand) -> list[Screen]:
+    """The term may be a running total, so the product takes the stricter demand."""
+    of_term, of_product = _symmetric(_add)(floor, term, _Operand({0}, np.zeros(0), False))
+    return [*_symmetric(_mul)(of_product.floor, a, b), of_term]
+
+
+def _fused_mul_add(floor: int, a: _Operand, term: _Operand, b: _Operand) -> list[Screen]:
+    of_a, of_b, of_term = _mul_add(floor, a, b, term)
+    return [of_a, of_term, of_b]
+
+
 def _div(floor: int, a: _Operand, b: _Operand) -> list[Screen]:
     if floor == ROUGH or not b.is_broadcast:
         return [Screen(NORMAL)] * 2
@@ -167,6 +178,8 @@ def _max(floor: int, a: _Operand, b: _Operand) -> list[Screen]:
 _RULES: dict[str, Callable[..., list[Screen]]] = {
     "add": _symmetric(_add),
     "mul": _symmetric(_mul),
+    "a * b + c": _mul_add,
+    "a * c + b": _fused_mul_add,
     "div": _div,
     "max": _symmetric(_max),
     "exp": lambda floor, x: [Screen(ROUGH)],

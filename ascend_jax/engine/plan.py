@@ -17,6 +17,7 @@ from ascend_jax.engine.products import lay_out_products
 from ascend_jax.engine.ragged import is_ragged, lay_out_rows
 from ascend_jax.engine.rewrite import Chain, live_values, merge_bands, merge_chains
 from ascend_jax.engine.shelves import shelve
+from ascend_jax.engine.short_rows import store_short_rows
 from ascend_jax.engine.steps import Assembler, Home, Step, nbytes_of, rows_for
 from ascend_jax.engine.trimming import trim_rows
 from ascend_jax.flow.graph import Constant, Contents, Input, Node, rename
@@ -57,11 +58,12 @@ def make_plan(program: Program, large: int) -> Plan:
     planner = _Planner(values, program.shared_bytes, budget, large // _STRETCHES_IN_LARGE)
     arrays = planner.run()
     results = {space: planner.assembler.homes[id].array for space, id in ids.items()}
-    if planner.stretches:
+    if len(planner.chain_ends) > 1:  # chains of one length roll as they are
         arrays, renumbered = shelve(arrays, planner.stretches)
         results = {space: renumbered[array] for space, array in results.items()}
     widen_extremes(arrays)
     trim_rows(arrays)
+    store_short_rows(arrays)
     return Plan(arrays, results)
 
 
@@ -80,6 +82,7 @@ class _Planner:
         self.dependences, self.assembler = Dependences(values), Assembler()
         self.arrays: list[Any] = []
         self.stretches: list[list[int]] = []  # the steps of each; see shelves.py
+        self.chain_ends: set[float] = set()  # of the stretches
         self._groups: list[tuple[_Rank, int, list[int], bool]] = []  # a heap
         self._ragged: dict[Any, list[int]] = {}  # groups that wait until no other is left
         self._has_ragged_rows = False
@@ -241,6 +244,7 @@ class _Planner:
         if not regular or max(sizes) < self.least_stretch:
             return {}
         self.budget = max(self.budget, 2 * max(sizes))
+        self.chain_ends |= {end for _, end in parts}
         return parts
 
     def _nbytes(self, group: list[int]) -> int:
@@ -255,10 +259,14 @@ class _Planner:
         if len(turns) > 2:
             self.budget = max(self.budget, 2 * nbytes * max(map(len, turns)) // len(group))  # room for one turn
             return turns
-        components = _partition(group, self._component.__getitem__)
+        # In the order of their data, whichever core they are on, so that each chunk reads one stretch of it.
+        components = sorted(_partition(group, self._component.__getitem__), key=lambda ids: self._addresses(ids[0]))
         size = 2 ** max(0, math.floor(math.log2(len(components) * self.budget / nbytes / 2)))
         chunks = [components[start : start + size] for start in range(0, len(components), size)]
         return [sorted(id for component in chunk for id in component) for chunk in chunks]
+
+    def _addresses(self, id: int) -> list[tuple[int, int]]:
+        return [self.assembler.address(view) for view in self.values[id].views]
 
     @cached_property
     def _component(self) -> dict[int, int]:

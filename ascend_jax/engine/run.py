@@ -134,8 +134,6 @@ def _batch_shape(step: Step, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ..
                 cuts.add(outer)
     if len(cuts) == 2 and not step.compute.result.shape:  # type: ignore[union-attr]
         cuts.add(rows_for(items) or 1)
-    if step.compute.maths.form == "sum" and len(shapes[0]) == 1:  # type: ignore[union-attr]
-        return 1, items  # one long row
     return tuple(b // a for a, b in itertools.pairwise(sorted(cuts))) or (1,)
 
 
@@ -163,7 +161,7 @@ def _operand(assembly: Assembly, reads: list[tuple[Held, Start]], keep_bits: boo
         exact = unseal(build({key: seal(array) for key, array in retyped.items()}, seal(poison)), lane)
     else:
         exact = build(retyped, poison)
-    exact = _retyped(exact, assembly.dtype)
+    exact = _retyped(fence(exact) if assembly.stored else exact, assembly.dtype)
     if not differentiate:
         return Held(exact)
     own = {key: s.twin for key, s in sources.items() if s.twin is not None and s.exact.dtype == lane == assembly.dtype}

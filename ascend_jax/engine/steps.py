@@ -31,6 +31,7 @@ class Assembly(NamedTuple):
     shape: tuple[int, ...]
     boxes: tuple[Box, ...]
     layered: bool = False  # the first box is a background, which the others overwrite
+    stored: bool = False  # XLA must write it to memory, rather than fuse it into its reader
 
     @property
     def nbytes(self) -> int:

@@ -18,7 +18,7 @@ from ascend_jax.flow.views import in_units
 from ascend_jax.isa.op import Compute, Maths, always
 from ascend_jax.layout.access import Access
 from ascend_jax.layout.moving import move
-from ascend_jax.numerics import by_platform, redone_if
+from ascend_jax.numerics import by_platform, redone_if, speculation
 
 
 def take_runs(array: jax.Array, starts: jax.Array | np.ndarray, length: int) -> jax.Array:
@@ -61,7 +61,7 @@ def _look_up(array: jax.Array, index: jax.Array, address: jax.Array, access: Acc
     return move(lambda x, at: take_runs(x, at, length), array, indices=(starts,))
 
 
-_MOST_UNTOUCHED = 2  # an array up to this many times its atomic stores is quicker to rewrite than to update
+_MOST_UNTOUCHED = 2  # an array of one to this many times its atomic stores is quicker to rewrite than to update
 _RUNS = lax.ScatterDimensionNumbers((1,), (), (0,))
 _SCATTERS: dict[Any, Callable[..., jax.Array]] = {
     None: lax.scatter,
@@ -81,6 +81,10 @@ def _put_in_order(array: jax.Array, data: jax.Array, starts: jax.Array, combine:
         return lax.dynamic_update_slice(array, combined, (start,)), None
 
     return lax.scan(put, array, (starts, data))[0]
+
+
+def _add_quickly(array: jax.Array, data: jax.Array, starts: jax.Array) -> jax.Array:
+    return lax.scatter_add(speculation.summable(array), starts[:, None], speculation.summable(data), _RUNS, mode="clip")
 
 
 def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Callable | None) -> jax.Array:
@@ -138,12 +142,17 @@ def _store(
     if combine is None:
         return move(_put_in_turn, array, runs(), indices=(starts,))
     on_lanes = partial(_combine_lanes, combine)
-    if array.size % length or array.size > _MOST_UNTOUCHED * starts.size * length:
-        return _put_in_turn(array, runs(), starts, on_lanes)
+    in_turn = partial(_put_in_turn, combine=on_lanes)
+    if speculation.mode_for(array) and _adds(access, scale, combine):
+        in_turn = partial(by_platform, cpu=_add_quickly, default=in_turn)
+    if array.size % length or not starts.size <= array.size // length <= _MOST_UNTOUCHED * starts.size:
+        return in_turn(array, runs(), starts)
     apart, rows = _put_at_once(array.reshape(-1, length), runs(), starts, on_lanes)
-    return redone_if(
-        ~apart, rows, lambda rows: _put_in_turn(rows.ravel(), runs(), starts, on_lanes).reshape(rows.shape)
-    )
+    return redone_if(~apart, rows, lambda rows: in_turn(rows.ravel(), runs(), starts).reshape(rows.shape))
+
+
+def _adds(access: Access, scale: int, combine: Compute | None) -> bool:
+    return combine is not None and combine.maths.form == "add"
 
 
 def _store_smoothly(
@@ -163,4 +172,4 @@ def _store_smoothly(
 # The first source is the whole array, shared by all items.
 LOOK_UP = Maths(_look_up, _look_up, selectors=(1, 2), keeps_nan=always)
 # Likewise; and the result is one whole array, after all items have been stored in their order.
-STORE = Maths(_store, _store_smoothly, selectors=(1, 2))
+STORE = Maths(_store, _store_smoothly, selectors=(1, 2), keeps_nan=_adds, rounds=True)

@@ -46,8 +46,8 @@ class Maths:
     keeps_nan: Callable[..., bool] = lambda *params: False
     # Whether it is arithmetic that rounds, which in float32 is cheaper when `numerics.speculating`.
     rounds: bool = False
-    # If it is one plain operation, which: "add" (or subtract), "mul", "div", "max" (or min), "exp", "convert", or
-    # along the last axis "sum" or "extreme". The engine knows the sizes and the slopes of such results.
+    # If it is one plain operation, which: "add" (or subtract), "mul", "div", "max" (or min), "exp", "convert",
+    # "a * b + c", "a * c + b", or along the last axis "sum" or "extreme". The engine knows their sizes and slopes.
     form: str = ""
     # Of a reduction, `(fill, *params) -> params | None`: how to get the same without last lanes that hold these values.
     unpadded: Callable[..., tuple[Any, ...] | None] | None = None

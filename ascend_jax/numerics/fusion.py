@@ -62,6 +62,7 @@ def fenced(x: Array) -> Array:
 
     def through_loop(x: Array) -> Array:
         # The body never runs. It hides that `x` stays the same, and needs neither memory nor code.
-        return redone_if(opaque(0) > 0, x, lax.optimization_barrier)
+        # XLA may give an axis of one another place inside the loop, and copy for that.
+        return redone_if(opaque(0) > 0, x.squeeze(), lax.optimization_barrier).reshape(x.shape)
 
     return by_platform(x, cpu=through_loop, default=lambda x: x) if x.size >= LEAST_FENCED else x

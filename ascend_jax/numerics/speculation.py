@@ -62,6 +62,12 @@ def screened(x: Array, floor: int, ceiling: int | None = None) -> Array:
     return unless(below if ceiling is None else below | (abs(x) > 2.0**ceiling), x)
 
 
+def summable(x: Array) -> Array:
+    """Terms of which no sum is subnormal, if guards are wanted."""
+    mode = mode_for(x)
+    return screened(x, SUMMABLE) if mode and mode.guarded else x
+
+
 def add(a: Array, b: Array) -> Array:
     # XLA would drop a constant zero, and leave 0 + -0 negative. LLVM would fuse a product into the sum.
     if not _mode.value.guarded:

@@ -14,7 +14,7 @@ from ascend_jax.numerics import casts, speculation, subnormal
 from ascend_jax.numerics.arithmetic import add
 from ascend_jax.numerics.bits import bits_of, from_bits, to_bits, unfoldable
 from ascend_jax.numerics.fusion import LEAST_FENCED, fenced, stored
-from ascend_jax.numerics.runs import balanced, reduce_runs
+from ascend_jax.numerics.runs import LEAVES, balanced, reduce_runs
 from ascend_jax.numerics.staging import by_platform, staged
 
 _MOST_UNPADDED = 64  # lanes, which may all be leaves of one loop
@@ -51,10 +51,11 @@ def _by_levels(x: Array, saturate: bool) -> Array:
 
 def _by_subtrees(x: Array) -> Array:
     mode, lanes = speculation.mode_for(x), x.shape[-1]
-    terms = speculation.screened(x, speculation.SUMMABLE) if mode and mode.guarded else x
-    # What makes short rows would not be vectorised in a flat loop, or under a pad.
-    is_stored = (x.ndim == 2 or lanes.bit_count() > 1) and x.size >= LEAST_FENCED
-    terms = fenced(terms) if is_stored else unfoldable(terms)
+    terms = speculation.summable(x)
     if lanes.bit_count() > 1 and (not mode or lanes > _MOST_UNPADDED):  # exact leaves are slow to compile
-        terms = fenced(_padded(terms))
+        terms = fenced(_padded(fenced(unfoldable(terms))))
+    elif lanes > LEAVES and lanes % 2 and x.size >= LEAST_FENCED:
+        terms = fenced(terms)  # XLA stores what so many leaves read, and would make a copy to hide it
+    else:
+        terms = unfoldable(terms)
     return reduce_runs(terms, partial(balanced, operator.add) if mode else subnormal.tree)

@@ -2,9 +2,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from generated.harness import assert_engine_matches_machine
 from shorthand import gm
 
 import ascend_jax as asc
+from ascend_jax.engine import Tuning
+from ascend_jax.engine.plan import make_plan
+from ascend_jax.engine.speculate import choose_steps
 from ascend_jax.flow.indirect import _put_in_order, _put_in_rounds
 
 
@@ -44,3 +48,12 @@ def test_atomic_rows_add_in_order_whether_apart_repeated_or_astride(dtype):
         for start, row in zip(own, np.asarray(data)):
             expected[start : start + 16] += row
         assert np.asarray(launch(own)).tobytes() == np.asarray(in_batch).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("scale", [1, 1e-30, 2e-38, 1e-41])
+def test_speculating_atomic_rows_keep_their_order_and_their_subnormals(scale):
+    data, total = (np.random.default_rng(n).standard_normal(n, np.float32) * np.float32(scale) for n in (64, 32))
+    arrays = [data, np.int32([16, 0, 16, 8]), total]
+    program = add_at[1].trace(*arrays)
+    assert choose_steps(make_plan(program, 1 << 30)).steps
+    assert_engine_matches_machine(program, arrays, Tuning(1 << 30, 32, 0))

@@ -11,8 +11,10 @@ import ascend_jax as asc
 from ascend_jax.engine import Tuning, compile_program
 from ascend_jax.engine.plan import make_plan
 from ascend_jax.engine.roll import Roller
+from ascend_jax.engine.shelves import PUT
 from ascend_jax.engine.speculate import choose_steps
 from ascend_jax.engine.steps import Step
+from ascend_jax.flow.indirect import LOOK_UP
 from ascend_jax.isa.contraction import CONVOLVE, MATMUL
 
 P = asc.TPosition
@@ -94,18 +96,21 @@ def test_a_serial_chain_rolls_into_one_loop():
 def row_sums_of_outer_sum(x, y, rows: int):
     """y[i] = sum over j of relu(x[i] + x[j]): far more work than data."""
     asc.data_copy(ub(0), gm(x), rows)
-    for i in range(rows):
+    for i in range(asc.get_block_idx(), rows, asc.get_block_num()):
         asc.adds(ub(1), ub(0), ub(0).get_value(i), rows)
         asc.relu(ub(1), ub(1), rows)
-        asc.reduce_sum(ub(2)[i:], ub(1), ub(3), rows)
-    asc.data_copy(gm(y), ub(2), rows)
+        asc.reduce_sum(ub(2), ub(1), ub(3), rows)
+        asc.data_copy_pad(gm(y)[i:], ub(2), asc.DataCopyExtParams(1, 4, 0, 0))
 
 
-def test_work_that_outgrows_the_arrays_runs_in_chunks():
+@pytest.mark.parametrize("blocks", [1, 7])
+def test_work_that_outgrows_the_arrays_runs_in_chunks(blocks):
     x = np.random.default_rng(0).integers(-9, 9, 256).astype(np.float32)
-    program = row_sums_of_outer_sum[1].trace(x, x.copy(), 256)
+    program = row_sums_of_outer_sum[blocks].trace(x, x.copy(), 256)
     assert max(step.nbytes for step in steps_of(program)) == 256 * 256 * 4
     assert max(step.nbytes for step in steps_of(program, large=1 << 14)) <= 1 << 14
+    adds = [step for step in steps_of(program, large=1 << 14) if step.compute.maths.form == "add"]
+    assert not any(operand.untidy for step in adds for operand in step.operands)
     got = on_engine(program, [x, x.copy()], Tuning(1 << 14, 8))[1].view(np.float32)
     np.testing.assert_array_equal(got, np.maximum(x[:, None] + x, 0).sum(1))
 
@@ -216,6 +221,14 @@ def test_chains_of_different_lengths_roll_into_loops(tail):
     program, arrays = triangle_of(9, tail)
     assert compiled_steps(triangle_of(30, tail)[0], SMALL_STRETCHES) <= compiled_steps(program, SMALL_STRETCHES)
     assert_engine_matches_machine(program, arrays, SMALL_STRETCHES)
+
+
+def test_chains_of_one_length_need_no_shelves():
+    rows, choices = np.zeros((256, 64), np.float32), np.zeros((64, 4), np.int32)
+    program = asc.kernels.moe_combine.trace(rows, choices, choices.astype(np.float32))
+    kinds = [step.compute.maths for step in steps_of(program, large=1 << 14)]
+    assert kinds.count(LOOK_UP) == 4
+    assert PUT not in kinds
 
 
 def test_gradients_pass_through_shelves():

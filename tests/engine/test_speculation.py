@@ -17,15 +17,16 @@ SIZE = ROWS * COLS
 EAGER, NEVER = Tuning(1 << 30, 32, 0), Tuning(1 << 30, 32)
 CONSTANTS = np.float32([0, -0.0, 1, -1, 0.37, 3e-5, 1e-12, 2e-30, 1e-40, 1e12, -1e30])
 BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+MUL_ADDS = "axpy", "mul_add_dst", "fused_mul_add"
 
 
 def random_chain(seed):
     """Steps (name, first operand, second, another), which may use the two inputs and earlier results."""
     rng, steps = np.random.default_rng(seed), []
     for last in range(1, rng.choice([3, 3, 4, 6])):
-        name = rng.choice([*BINARY, "adds", "muls", "muls", "maxs", "mins", "exp", "by sum"])
+        name = rng.choice([*BINARY, "adds", "muls", "muls", "maxs", "mins", "exp", "by sum", *MUL_ADDS])
         other = rng.integers(last + 1)
-        second = other if name in BINARY else rng.choice([*BINARY] if name == "by sum" else CONSTANTS)
+        second = other if name in (*BINARY, *MUL_ADDS[1:]) else rng.choice([*BINARY] if name == "by sum" else CONSTANTS)
         steps.append((str(name), last, second, other))
     return steps
 
@@ -42,6 +43,9 @@ def traced(steps):
                 asc.whole_reduce_sum(sums, ub[other], COLS, ROWS, 1, 1, 8)
                 asc.brcb(blocks, sums, ROWS // 8, asc.BrcbRepeatParams(1, 8))
                 getattr(asc, second)(dst, src, blocks, COLS, ROWS, asc.BinaryRepeatParams(1, 1, 0, 8, 8, 1))
+            elif name in MUL_ADDS:
+                asc.data_copy(dst, ub[0], SIZE)
+                getattr(asc, name)(dst, src, float(second) if name == "axpy" else ub[second], SIZE)
             else:
                 operands = [] if name == "exp" else [ub[second] if name in BINARY else float(second)]
                 getattr(asc, name)(dst, src, *operands, SIZE)
@@ -61,6 +65,10 @@ def reference(steps, x, y):
             while sums.shape[1] > 1:
                 sums = sums[:, ::2] + sums[:, 1::2]
             result = functions[second](values[first], sums)
+        elif name == "fused_mul_add":
+            result = values[first] * x + values[second]
+        elif name in MUL_ADDS:
+            result = values[first] * (second if name == "axpy" else values[second]) + x
         else:
             result = functions[name[:3]](values[first], values[second] if name in BINARY else second)
         values.append(np.asarray(result))
@@ -100,6 +108,11 @@ def test_a_random_chain_is_exact_at_every_size_of_number(seed):
 @pytest.mark.parametrize("name, second", [*((name, 0) for name in BINARY), *(("by sum", name) for name in BINARY)])
 def test_one_operation_is_exact_at_every_size_of_number(name, second):
     check_chain([(name, 1, second, 0), ("muls", 2, np.float32(-1), None)])
+
+
+@pytest.mark.parametrize("name, second", [("axpy", np.float32(3e-5)), ("mul_add_dst", 1), ("fused_mul_add", 1)])
+def test_a_multiply_add_is_exact_at_every_size_of_number(name, second):
+    check_chain([(name, 1, second, 0), (name, 2, second, 0)])
 
 
 @asc.jit

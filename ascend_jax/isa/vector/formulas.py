@@ -50,7 +50,8 @@ _MIN = maths_of(lambda m, a, b: m.min(a, b), rounds=False, form="max")
 _AND, _OR = maths_of(lambda m, a, b: a & b, smooth=False), maths_of(lambda m, a, b: a | b, smooth=False)
 _NOT = maths_of(lambda m, x: numerics.from_bits(~numerics.to_bits(x), x.dtype), smooth=False)
 _LEAKY_RELU = maths_of(_leaky_relu)
-_MUL_ADD_DST = maths_of(lambda m, a, b, dst: m.add(m.mul(m.convert(a), m.convert(b)), dst))
+_MUL_ADD_DST = maths_of(lambda m, a, b, dst: m.add(m.mul(m.convert(a), m.convert(b)), dst), form="a * b + c")
+_FUSED_MUL_ADD = maths_of(lambda m, a, b, dst: m.add(m.mul(a, dst), b), form="a * c + b")
 SHIFT_RIGHT_ROUNDING = maths_of(_shift_right_rounding, smooth=False)
 
 _NUMBERS = f"{SIGNED} {FLOATS}"
@@ -104,9 +105,7 @@ FORMULAS = {
     ),
     "axpy": Formula(_MUL_ADD_DST, _WIDENING._replace(a5_adds="bfloat16"), reads_dst=True),
     "mul_add_dst": Formula(_MUL_ADD_DST, _WIDENING, reads_dst=True),
-    "fused_mul_add": Formula(
-        maths_of(lambda m, a, b, dst: m.add(m.mul(a, dst), b)), Types(FLOATS, "bfloat16", LONGS), reads_dst=True
-    ),
+    "fused_mul_add": Formula(_FUSED_MUL_ADD, Types(FLOATS, "bfloat16", LONGS), reads_dst=True),
     "fused_mul_add_relu": Formula(
         maths_of(lambda m, a, b, dst: m.relu(m.add(m.mul(a, dst), b))), Types(FLOATS, "", LONGS), reads_dst=True
     ),
