@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from ascend_jax.engine.fences import fence
+from ascend_jax.engine.fences import fence, fence_given, reread_inputs
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Roller
 from ascend_jax.engine.run import run_plan
@@ -41,6 +41,7 @@ class Evaluator:
         self._loops = Roller(plan, tuning.least_saving, tuning.large).loops()
         self._speculation = speculate(plan, quick, self._loops.values(), input_bytes)
         self._settled = settled_steps(plan, self._affected, self._loops.values())
+        self._reread = reread_inputs(plan)
         self._exactly = jax.jit(self._run_exactly, static_argnums=2)
 
     def outputs(self, inputs: Sequence[Any]) -> list[jax.Array]:
@@ -58,6 +59,7 @@ class Evaluator:
 
     def _confirmed(self, inputs: Sequence[Any], kept: Set[int] = frozenset()) -> Arrays:
         """The outputs and the steps in `kept`."""
+        inputs = [fence_given(x) if reread else x for x, reread in zip(inputs, self._reread)]
         if self._least_batch <= 1:
             return self._speculated(inputs, kept)
 

@@ -24,14 +24,18 @@ _LONGEST_BEFORE_EXP = 3
 
 
 def fence(x: jax.Array) -> jax.Array:
-    """Staged, so that under `vmap` it goes by the size of the whole batch."""
-    sealed = seal(x)
-    return unseal(numerics.staged(numerics.fenced, sealed, sealed), x.dtype)
+    """Sealed, since XLA would widen a fragile type to store what it computes."""
+    return unseal(fence_given(seal(x)), x.dtype)
 
 
-def fenced_arrays(plan: Plan, quick: Set[int], kept: Set[int]) -> set[int]:
+def fence_given(x: jax.Array) -> jax.Array:
+    """Costs nothing if `x` is in memory already. Staged, so that under `vmap` it goes by the size of the batch."""
+    return numerics.staged(numerics.fenced, x, x)
+
+
+def fenced_steps(plan: Plan, quick: Set[int], kept: Set[int]) -> set[int]:
     stored = _pasted(plan) | _strided_look_ups(plan) | _shared_roundings(plan, quick) | (quick & kept)
-    return stored | _long_chains(plan, quick, stored) | _tapped_inputs(plan)
+    return stored | _long_chains(plan, quick, stored)
 
 
 def read_in_strides(plan: Plan) -> set[int]:
@@ -54,13 +58,14 @@ def _elementwise_reads(plan: Plan) -> list[Box]:
     ]
 
 
-def _tapped_inputs(plan: Plan) -> set[int]:
-    """XLA would redo the caller's transpose for each tap."""
-    tapped = tapped_arrays(plan)
-    for id, step in plan.steps().items():
-        if id in tapped and step.compute and step.compute.maths.form == "convert":
-            tapped |= {box[0] for box in boxes_of(step)}
-    return {id for id in tapped if id >= 0 and isinstance(plan.arrays[id], Input)}
+def reread_inputs(plan: Plan) -> list[bool]:
+    """XLA would redo the caller's transpose for each read, and not vectorise a reduction that it is fused into."""
+    reads = Counter(box[0] for box in _elementwise_reads(plan))
+    for id, step in reversed(plan.steps().items()):
+        form = step.compute.maths.form if step.compute else ""
+        if form in ("sum", "extreme") or (form == "convert" and reads[id] > 1):
+            reads.update(2 * [box[0] for box in boxes_of(step)])
+    return [reads[id] > 1 for id, array in enumerate(plan.arrays) if isinstance(array, Input)]
 
 
 def _pasted(plan: Plan) -> set[int]:
@@ -76,9 +81,13 @@ def _pasted(plan: Plan) -> set[int]:
 
 
 def _strided_look_ups(plan: Plan) -> set[int]:
-    """Fused, they would divide to find each element's row."""
-    look_ups = {id for id, step in plan.steps().items() if step.compute and step.compute.maths is LOOK_UP}
-    return look_ups & read_in_strides(plan)
+    """Looked-up rows, or work on them, that is read in strides. Fused, it would divide to find each element's row."""
+    strided, fused = read_in_strides(plan), set[int]()
+    for id, step in plan.steps().items():
+        follows = any(box[0] in fused and box[0] not in strided for box in boxes_of(step))
+        if step.compute and (step.compute.maths is LOOK_UP or (follows and step.compute.is_elementwise)):
+            fused.add(id)
+    return fused & strided
 
 
 def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:

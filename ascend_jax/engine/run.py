@@ -15,7 +15,7 @@ from jax import lax
 
 from ascend_jax import numerics
 from ascend_jax.engine.assemble import Start, assemble, fixed, lane_width
-from ascend_jax.engine.fences import fence, fenced_arrays, read_in_strides, tapped_arrays
+from ascend_jax.engine.fences import fence, fenced_steps, read_in_strides, tapped_arrays
 from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Loop, Reference, read_ahead
@@ -66,7 +66,7 @@ def run_plan(
     held: dict[int, Held] = {}
     modes, screens, through_screen = speculation.guards
     quick = modes.keys()
-    fenced = fenced_arrays(plan, quick, kept) if twins is None else set()
+    fenced = fenced_steps(plan, quick, kept) if twins is None else set()
 
     @cache
     def read(id: int, screened: bool) -> Held:
