@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ascend_jax.engine.boxes import Box, Modes, Table, normalise, overlapping, volume
+from ascend_jax.engine.boxes import Box, Modes, Table, normalise, offsets, overlapping, volume
 from ascend_jax.engine.steps import Assembly
 from ascend_jax.flow.indirect import take_runs
 from ascend_jax.numerics import is_float, repeated
@@ -59,10 +59,10 @@ def lane_width(assembly: Assembly, starts: Sequence[Start]) -> int:
     width = assembly.dtype.itemsize
     for (_, table, modes, dst, _), start in zip(assembly.boxes, starts):
         run = modes[-1][0] if modes and modes[-1][1:] == (1, 1) else 1
-        offsets = [start.values, *((table.dst, table.src) if table else ())]
+        shifts = [start.values, *((table.dst, table.src) if table else ())]
         strides = (stride for mode in modes[:-1] for stride in mode[1:])
         width = math.gcd(
-            width, run, dst, *strides, *(at if isinstance(at, int) else int(np.gcd.reduce(at)) for at in offsets)
+            width, run, dst, *strides, *(at if isinstance(at, int) else int(np.gcd.reduce(at)) for at in shifts)
         )
     return width
 
@@ -79,7 +79,7 @@ def as_read(box: Box) -> Box:
 
 def bytes_read(data: bytes | bytearray, box: Box) -> bytes:
     _, table, modes, _, start = as_read(box)
-    return np.frombuffer(bytes(data), np.uint8)[_enumerate(table, modes)[1] + start].tobytes()
+    return np.frombuffer(bytes(data), np.uint8)[offsets(table, modes)[1] + start].tobytes()
 
 
 def is_broadcast(assembly: Assembly) -> bool:
@@ -243,13 +243,6 @@ def _common_run(pieces: list[tuple[Any, Piece]], size: int) -> tuple[int, int]:
     return run, pieces[0][1].modes[-1][2]
 
 
-def _enumerate(table: Table | None, modes: Modes) -> tuple[np.ndarray, np.ndarray]:
-    dsts, srcs = (table.dst, table.src) if table else (np.zeros(1, int), np.zeros(1, int))
-    for count, dst_stride, src_stride in modes:
-        dsts, srcs = (np.add.outer(at, np.arange(count) * by) for at, by in ((dsts, dst_stride), (srcs, src_stride)))
-    return dsts.ravel(), srcs.ravel()
-
-
 def _choose(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array | None:
     """Where finely mixed pieces all stay in step with a few sources, as under a mask, each lane just picks one."""
     layers: dict[tuple[int, int], Any] = {}
@@ -262,7 +255,7 @@ def _choose(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array 
         return None
     choice, ranks = np.zeros(size, np.uint8), {key: rank for rank, key in enumerate(layers, 1)}
     for source, (table, modes, dst, start) in pieces:
-        choice[_enumerate(table, modes)[0] + dst] = ranks[id(source), start.value - dst]
+        choice[offsets(table, modes)[0] + dst] = ranks[id(source), start.value - dst]
     result = None if choice.all() else jnp.full(size, fill)
     for (key, source), rank in zip(layers.items(), ranks.values()):
         shifted = lax.pad(jnp.ravel(source), fill, [(-key[1], size + key[1] - source.size, 0)])
@@ -281,7 +274,7 @@ def _gather(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array:
     for source, (table, modes, dst, start) in pieces:
         if run > 1:
             modes = (*modes[:-1], (modes[-1][0] // run, run, run * step))
-        dsts, srcs = _enumerate(table, modes)
+        dsts, srcs = offsets(table, modes)
         known = isinstance(start.value, int)
         traced += [] if known else [start.value]
         runs = (dsts + dst) // run

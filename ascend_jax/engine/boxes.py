@@ -29,6 +29,7 @@ Box = tuple[int, Table | None, Modes, int, int]
 _MOST_SHAPES = 48  # boxes of more shapes than this are irregular, and not worth the search
 _MOST_RUNS = 4096
 _MOST_BOXES_IN_TILE = 16
+_MOST_TRIED = 1 << 20
 
 
 def volume(box: Box) -> int:
@@ -99,6 +100,34 @@ def coalesce(boxes: Sequence[Box]) -> list[Box]:
             quick = quick if quick and len(quick) <= len(thorough) else thorough
         merged += quick
     return sorted(merged, key=lambda box: box[3])
+
+
+def offsets(table: Table | None, modes: Modes) -> tuple[np.ndarray, np.ndarray]:
+    """Every destination and source offset that a box reaches from its first."""
+    dsts, srcs = (table.dst, table.src) if table else (np.zeros(1, int), np.zeros(1, int))
+    for count, dst_stride, src_stride in modes:
+        dsts, srcs = (np.add.outer(at, np.arange(count) * by) for at, by in ((dsts, dst_stride), (srcs, src_stride)))
+    return dsts.ravel(), srcs.ravel()
+
+
+def as_one(boxes: Sequence[Box]) -> Box | None:
+    """The one box that a few boxes of an array make together, however they interlock. It tries every run of bytes."""
+    if len(boxes) > _MOST_SHAPES or len({box[0] for box in boxes}) > 1 or any(box[1] for box in boxes):
+        return None
+    shared: Modes = ()
+    rests = [box[2] for box in boxes]
+    while all(rests) and len({rest[-1][1:] for rest in rests}) == 1:
+        count, (_, dst, src) = math.gcd(*(rest[-1][0] for rest in rests)), rests[0][-1]
+        if count == 1:
+            break
+        shared += ((count, dst, src),)
+        rests = [normalise((*rest[:-1], (rest[-1][0] // count, dst * count, src * count))) for rest in rests]
+    if sum(math.prod(mode[0] for mode in rest) for rest in rests) > _MOST_TRIED:
+        return None
+    points = [np.add(offsets(None, rest), np.reshape(box[3:], (2, 1))) for rest, box in zip(rests, boxes)]
+    dst, src = (joined := np.concatenate(points, 1))[:, np.argsort(joined[0], kind="stable")]
+    modes = progression(dst, src)
+    return None if modes is None else (boxes[0][0], None, normalise(modes + shared), int(dst[0]), int(src[0]))
 
 
 def _by_shape(boxes: Iterable[Box]) -> dict[tuple[int, Table | None, Modes], list[tuple[int, int]]]:

@@ -100,7 +100,8 @@ def _shared_roundings(plan: Plan, quick: Set[int]) -> set[int]:
     readers = Counter(source for own in sources.values() for source in own)
     computes = {id: step.compute.maths for id, step in steps.items() if step.compute}
     looked_up = {id for id, maths in computes.items() if maths is LOOK_UP}
-    shared = (id for id, maths in computes.items() if readers[id] > 1 and maths.rounds)
+    rounded = (id for id, maths in computes.items() if maths.rounds and steps[id].dtype.kind not in "iu")
+    shared = (id for id in rounded if readers[id] > 1)
     exps = (id for id, maths in computes.items() if maths.form == "exp")
     costly = {id for id in exps if readers[id] > 2 or steps[id].nbytes < 4 * LEAST_REDONE}
     return {id for id in shared if id not in quick or id in costly or sources[id] & looked_up}

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend_jax.engine.boxes import Box, Table, normalise, progression
+from ascend_jax.engine.assemble import as_read
+from ascend_jax.engine.boxes import Box, Table, normalise, progression, volume
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.steps import Assembly, Step, boxes_of, redirected
 from ascend_jax.isa.contraction import MATMUL
@@ -17,6 +18,8 @@ from ascend_jax.isa.contraction import MATMUL
 _MOST_TRIES = 24
 _MOST_CARRIED_TURNS = 3
 _LEAST_LARGE_TURNS = 4
+_LEAST_FUSED_BYTES = 1 << 18
+_FUSED_DEARER = 4  # times the steps must be saved, for a loop to pay that unrolled would be fused
 
 
 class Reference(NamedTuple):
@@ -58,6 +61,19 @@ def read_ahead(box: Box, starts: np.ndarray, dtype: np.dtype) -> tuple[Assembly,
     return rows, (array, table and Table(table.dst, dsts[: len(table.dst)]), normalise(tuple(unpacking)), dst, 0)
 
 
+def _refines_in_place(loop: Loop, body: list[Step]) -> bool:
+    """As a polynomial does. Unrolled, it is a few passes over a large array; rolled, one for each turn."""
+    sliding = (
+        volume(as_read(box))
+        for step, references in zip(body, loop.references)
+        for box, reference in zip(boxes_of(step), references)
+        if np.ptp(reference.starts)
+    )
+    nbytes = max(step.nbytes for step in body)
+    elementwise = all(step.compute and step.compute.is_elementwise for step in body)
+    return elementwise and nbytes >= _LEAST_FUSED_BYTES and 8 * sum(sliding) < nbytes
+
+
 class Roller:
     """Rolls `plan.arrays` in place: later steps read a loop's results from its stacks, whose ids are negative."""
 
@@ -97,7 +113,8 @@ class Roller:
         """In compile time; or in memory, since XLA may compute the products of all unrolled turns at once."""
         body = self.arrays[loop.start : loop.start + loop.period]
         products = sum(step.nbytes for step in body if step.compute.maths is MATMUL)
-        return (loop.turns - 1) * loop.period >= self.least_saving or (
+        least = self.least_saving * (_FUSED_DEARER if _refines_in_place(loop, body) else 1)
+        return (loop.turns - 1) * loop.period >= least or (
             loop.turns >= _LEAST_LARGE_TURNS and loop.turns * products > self.large
         )
 

@@ -19,6 +19,7 @@ from ascend_jax.engine.fences import fence, fenced_steps, read_in_strides, tappe
 from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Loop, Reference, read_ahead
+from ascend_jax.engine.short_rows import apart_if_sum
 from ascend_jax.engine.speculate import Speculation
 from ascend_jax.engine.steps import Assembly, Step, boxes_of, rows_for
 from ascend_jax.flow.graph import Constant
@@ -180,7 +181,8 @@ def _run_loop(
     plan: Plan, loop: Loop, before: Mapping[int, Held], quick: Set[int], differentiate: bool
 ) -> dict[int, Held]:
     """Returns the arrays that later steps read."""
-    steps: list[Any] = plan.arrays[loop.start : loop.start + loop.period]
+    body: list[Any] = plan.arrays[loop.start : loop.start + loop.period]
+    steps = [*map(apart_if_sum, body)]  # a sum's loop would not vectorise a slice that moves with the turn
     ahead: list[dict[int, Held]] = [{} for _ in steps]
     if differentiate:
         steps, ahead = map(list, zip(*(_reading_ahead(*pair, before) for pair in zip(steps, loop.references))))

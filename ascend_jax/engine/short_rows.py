@@ -18,11 +18,18 @@ def store_short_rows(arrays: list[Any]) -> None:
             continue
         if step.compute.is_elementwise:
             rows[id] = math.gcd(*(_row(operand, rows) for operand in step.operands))
-        elif step.compute.maths.form == "sum" and step.dtype == np.float32:
-            (operand,) = step.operands
-            row, lanes = _row(operand, rows), operand.shape[-1]
+        elif _is_sum(step):
+            row, lanes = _row(step.operands[0], rows), step.operands[0].shape[-1]
             if row == lanes or row % lanes:
-                arrays[id] = step._replace(operands=(operand._replace(stored=True),))
+                arrays[id] = apart_if_sum(step)
+
+
+def apart_if_sum(step: Step) -> Step:
+    return step._replace(operands=(step.operands[0]._replace(stored=True),)) if _is_sum(step) else step
+
+
+def _is_sum(step: Step) -> bool:
+    return step.compute is not None and step.compute.maths.form == "sum" and step.dtype == np.float32
 
 
 def _row(operand: Assembly, rows: dict[int, int]) -> int:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ascend_jax.engine.boxes import Box, Modes, Table, coalesce, fit, normalise, overlapping
+from ascend_jax.engine.boxes import Box, Modes, Table, as_one, coalesce, fit, normalise, overlapping, volume
 from ascend_jax.flow.graph import Constant, Input
 from ascend_jax.flow.views import UNWRITTEN, Recipe, View, in_units
 from ascend_jax.isa.op import Compute, Signature, intern_compute
@@ -155,7 +155,9 @@ class Assembler:
 
 
 def assembly(dtype: np.dtype, shape: tuple[int, ...], boxes: list[Box]) -> Assembly:
-    return Assembly(dtype, shape, tuple(coalesce(boxes)))
+    boxes = coalesce(boxes)
+    whole = len(boxes) > 1 and sum(map(volume, boxes)) == math.prod(shape) * dtype.itemsize
+    return Assembly(dtype, shape, (one,) if whole and (one := as_one(boxes)) else tuple(boxes))
 
 
 def _tile_boxes(

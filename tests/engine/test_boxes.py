@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_jax.engine.boxes import coalesce, fit, normalise
+from ascend_jax.engine.boxes import as_one, coalesce, fit, normalise
 
 quick = settings(max_examples=60, deadline=None, derandomize=True)
 
@@ -48,3 +48,12 @@ def test_coalescing_keeps_the_copies_of_any_tiles(random, tile_rows, tile_cols):
         (random.randrange(2), *box[1:]) for box in tiles(13, 17, tile_rows, tile_cols, 20) if random.random() < 0.8
     ]
     assert copies(coalesce(boxes)) == copies(boxes)
+
+
+@quick
+@given(st.randoms(use_true_random=False), st.integers(1, 5), st.integers(1, 5), st.sampled_from([0, 17, 20]))
+def test_tiles_are_one_box_only_if_all_keep_in_step(random, tile_rows, tile_cols, pitch):
+    boxes = random.sample(every := list(tiles(6, 8, tile_rows, tile_cols, pitch)), len(every))
+    assert as_one(boxes) == (0, None, normalise(((6, 8, pitch), (8, 1, 1))), 0, 0)
+    boxes[0] = (*boxes[0][:4], boxes[0][4] + 1)
+    assert (one := as_one(boxes)) is None or copies([one]) == copies(boxes)
