@@ -251,7 +251,8 @@ def _choose(pieces: list[tuple[Any, Piece]], size: int, fill: Any) -> jax.Array 
         if not (in_step and isinstance(start.value, int)):
             return None
         layers[id(source), start.value - dst] = source
-    if not 1 < len(layers) <= _FEW_PASTES or len(layers) == len(pieces) == sum(len(p.modes) == 1 for _, p in pieces):
+    pasted = len(layers) == len(pieces) == sum(len(piece.modes) == 1 for _, piece in pieces)
+    if len(layers) > _FEW_PASTES or pasted or (len(layers) == 1 and len(pieces) <= _MOST_PASTES):
         return None
     choice, ranks = np.zeros(size, np.uint8), {key: rank for rank, key in enumerate(layers, 1)}
     for source, (table, modes, dst, start) in pieces:

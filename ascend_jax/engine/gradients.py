@@ -88,6 +88,11 @@ def _elementwise_jvp(compute: Compute, primals: Sequence[Any], tangents: Sequenc
     return result, total
 
 
+def twin_of_sum(result: jax.Array, terms: jax.Array) -> jax.Array:
+    value = constant_twin(result)
+    return _with_tangent_of(value, terms.astype(jnp.float32).sum(-1).astype(value.dtype))
+
+
 def twin_of_result(
     compute: Compute, result: jax.Array, exact: Sequence[jax.Array], twins: Sequence[jax.Array]
 ) -> jax.Array:
@@ -100,7 +105,7 @@ def twin_of_result(
         operands = [exact[at] if at in maths.selectors else twin.astype(jnp.float32) for at, twin in enumerate(twins)]
         return _elementwise(compute, value, *operands)
     if maths.form == "sum":
-        return _with_tangent_of(value, twins[0].astype(jnp.float32).sum(-1).astype(value.dtype))
+        return twin_of_sum(result, twins[0])
     if maths.form == "extreme":  # ties share the gradient, as in `jax.numpy`
         ties = exact[0] == result[..., None]
         total, count = (summed(jnp.where(ties, x, 0).astype(jnp.float32)) for x in (twins[0], 1))

@@ -11,14 +11,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ascend_jax.engine.batches import Laid, lay_out_batch, lay_out_contents
+from ascend_jax.engine.cascades import merge_extremes
 from ascend_jax.engine.dependences import Dependences
-from ascend_jax.engine.extremes import widen_extremes
 from ascend_jax.engine.products import lay_out_products
 from ascend_jax.engine.ragged import is_ragged, lay_out_rows
 from ascend_jax.engine.rewrite import Chain, live_values, merge_bands, merge_chains
 from ascend_jax.engine.shelves import shelve
 from ascend_jax.engine.short_rows import store_short_rows
-from ascend_jax.engine.steps import Assembler, Home, Step, nbytes_of, rows_for
+from ascend_jax.engine.steps import Assembler, Home, Step, nbytes_of, rows_for, without_unread
 from ascend_jax.engine.trimming import trim_rows
 from ascend_jax.flow.graph import Constant, Contents, Input, Node, rename
 from ascend_jax.flow.indirect import LOOK_UP, STORE
@@ -61,7 +61,9 @@ def make_plan(program: Program, large: int) -> Plan:
     if len(planner.chain_ends) > 1:  # chains of one length roll as they are
         arrays, renumbered = shelve(arrays, planner.stretches)
         results = {space: renumbered[array] for space, array in results.items()}
-    widen_extremes(arrays)
+    if merge_extremes(arrays):
+        arrays, renumbered = without_unread(arrays, results.values())
+        results = {space: renumbered[array] for space, array in results.items()}
     trim_rows(arrays)
     store_short_rows(arrays)
     return Plan(arrays, results)

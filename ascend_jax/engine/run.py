@@ -15,8 +15,9 @@ from jax import lax
 
 from ascend_jax import numerics
 from ascend_jax.engine.assemble import Start, assemble, fixed, lane_width
+from ascend_jax.engine.cascades import whole_rows
 from ascend_jax.engine.fences import fence, fenced_steps, read_in_strides, tapped_arrays
-from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result
+from ascend_jax.engine.gradients import constant_twin, refusal, twin_dtype, twin_of_result, twin_of_sum
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Loop, Reference, read_ahead
 from ascend_jax.engine.short_rows import apart_if_sum
@@ -64,6 +65,7 @@ def run_plan(
     """
     given = iter(map(Held, inputs, twins or [None] * len(inputs)))
     strided, tapped = (read_in_strides(plan), tapped_arrays(plan)) if twins else (set(), set())
+    sums = whole_rows(plan.arrays, "sum") if twins else {}
     held: dict[int, Held] = {}
     modes, screens, through_screen = speculation.guards
     quick = modes.keys()
@@ -83,6 +85,9 @@ def run_plan(
         elif isinstance(array, Step):
             reads = ((read(box[0], id in through_screen.get(box[0], ())), fixed(box[4])) for box in boxes_of(array))
             held[id] = _run_step(array, reads, modes.get(id), twins is not None, known.get(id), tapped)
+            if id in sums and (box := sums[id].boxes[0])[0] in held:
+                terms = _operand(sums[id], [(held[box[0]], fixed(box[4]))], True, True).twin
+                held[id] = held[id]._replace(twin=twin_of_sum(held[id].exact, terms.reshape(*held[id].exact.shape, -1)))
         else:
             held[id] = Held(np.frombuffer(bytes(array.data), np.uint8)) if isinstance(array, Constant) else next(given)
             if id in strided and held[id].twin is not None:

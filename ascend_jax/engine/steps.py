@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -75,6 +75,17 @@ def redirected(step: Step, moved: Mapping[int, tuple[int, int]]) -> Step:
         return operand._replace(boxes=(*boxes[: operand.layered], *coalesce(boxes[operand.layered :])))
 
     return step._replace(operands=tuple(map(follow, step.operands)))
+
+
+def without_unread(arrays: list[Any], outputs: Iterable[int]) -> tuple[list[Any], dict[int, int]]:
+    """Less the steps that reach no output; and the new id of each array that is left."""
+    live = {*outputs, *(id for id, array in enumerate(arrays) if not isinstance(array, Step))}
+    for id, step in reversed(list(enumerate(arrays))):
+        if id in live and isinstance(step, Step):
+            live.update(box[0] for box in boxes_of(step))
+    ids = {old: new for new, old in enumerate(sorted(live))}
+    moved = {old: (new, 0) for old, new in ids.items()}
+    return [redirected(arrays[id], moved) if isinstance(arrays[id], Step) else arrays[id] for id in ids], ids
 
 
 def reducing(step: Step, rows: Assembly, params: tuple[Any, ...] | None = None) -> Step:
