@@ -75,10 +75,11 @@ def _runs(step: Any, arrays: Sequence[Any], inner: dict[int, _Runs | None]) -> _
         fill = np.frombuffer(b"".join(bytes_read(arrays[box[0]].data, box) for box in padding), operand.dtype)
         if compute.maths.unpadded(fill, *compute.params) is None:
             return None
-    pieces = [_pieces(box, operand, inner.get(box[0])) for box in operand.boxes if box not in padding]
-    if not pieces or any(piece is None for piece in pieces):
+    data = [box for box in operand.boxes if box not in padding]
+    pieces = [piece for box in data if (piece := _pieces(box, operand, inner.get(box[0]))) is not None]
+    if not 0 < len(pieces) == len(data):
         return None
-    table = np.concatenate(pieces, 1)  # type: ignore[arg-type]
+    table = np.concatenate(pieces, 1)
     item, array, start, nbytes = table[:, np.lexsort(table[[2, 0]])]
     first = np.diff(item, prepend=-1) > 0
     totals = np.bincount(item, nbytes, operand.shape[0])

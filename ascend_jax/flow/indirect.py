@@ -62,6 +62,7 @@ def _look_up(array: jax.Array, index: jax.Array, address: jax.Array, access: Acc
 
 
 _MOST_UNTOUCHED = 2  # an array of one to this many times its atomic stores is quicker to rewrite than to update
+_MOST_IN_ROUND = 32
 _RUNS = lax.ScatterDimensionNumbers((1,), (), (0,))
 _SCATTERS: dict[Any, Callable[..., jax.Array]] = {
     None: lax.scatter,
@@ -88,18 +89,26 @@ def _add_quickly(array: jax.Array, data: jax.Array, starts: jax.Array) -> jax.Ar
 
 
 def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Callable | None) -> jax.Array:
-    """A GPU is slow at one run a step. So each round stores the next run of every cluster of overlapping ones."""
+    """A GPU is slow at one run a step. So in each round every cluster of overlapping runs stores its next ones."""
     count, length = data.shape
-    ordered, runs = lax.sort_key_val(starts, jnp.arange(count))
+    most = min(count, array.size // length)  # clusters
+    places = jnp.arange(count, dtype=jnp.int32)
+    ordered, runs = lax.sort_key_val(starts, places)
     clusters, runs = lax.sort((jnp.cumsum(jnp.diff(ordered, prepend=ordered[0]) >= length), runs), num_keys=2)
-    turns = jnp.arange(count) - lax.cummax(jnp.where(jnp.diff(clusters, prepend=-1), jnp.arange(count), 0))
-    turns = turns.at[runs].set(turns)
+    edges = jnp.full(most + 1, count, jnp.int32).at[clusters].min(places, mode="drop")
 
-    def put(turn: jax.Array | int, array: jax.Array) -> jax.Array:
-        values = combine(take_runs(array, starts, length), data) if combine else data
-        return lax.scatter(array, jnp.where(turns == turn, starts, -1)[:, None], values, _RUNS, mode="drop")
+    def put(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        array, place = state
+        taking = place < edges[1:]
+        start = jnp.where(taking, starts[runs[place]], -1)
+        values = take_runs(array, start, length)
+        for _ in range(min(2 * count // most - 1, _MOST_IN_ROUND)):  # for as long as they have the same start
+            taking &= (place < edges[1:]) & (starts[runs[place]] == start)
+            new = data[runs[place]]
+            values, place = jnp.where(taking[:, None], combine(values, new) if combine else new, values), place + taking
+        return lax.scatter(array, start[:, None], values, _RUNS, mode="drop"), place
 
-    return lax.fori_loop(1, turns.max() + 1, put, put(0, array))
+    return lax.while_loop(lambda state: (state[1] < edges[1:]).any(), put, put((array, edges[:-1])))[0]
 
 
 def _combine_lanes(combine: Compute, found: jax.Array, values: jax.Array) -> jax.Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
@@ -42,7 +41,9 @@ def _exp_bits(x: Array) -> Array:
     rounded = to_bits(veiled(x) * log2_e + _ROUNDER)
     power = veiled(from_bits(rounded)) - _ROUNDER
     r = veiled(x) - power * _LN2_HIGH - power * _LN2_LOW
-    series = reduce(lambda higher, coefficient: higher * r + coefficient, _EXP_SERIES)
+    series = r * _EXP_SERIES[0] + _EXP_SERIES[1]
+    for coefficient in _EXP_SERIES[2:]:
+        series = series * r + coefficient
     return to_bits(series) + (rounded << 23)
 
 
