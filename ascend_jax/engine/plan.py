@@ -81,7 +81,8 @@ class _Planner:
 
     def __init__(self, values: dict[int, Any], input_bytes: dict[int, int], budget: int, least_stretch: int) -> None:
         self.values, self.input_bytes, self.budget, self.least_stretch = values, input_bytes, budget, least_stretch
-        self.dependences, self.assembler = Dependences(values), Assembler()
+        self.dependences = Dependences(values)
+        self.assembler = Assembler({id for id in self.dependences.given if isinstance(values[id], Constant)})
         self.arrays: list[Any] = []
         self.stretches: list[list[int]] = []  # the steps of each; see shelves.py
         self.chain_ends: set[float] = set()  # of the stretches

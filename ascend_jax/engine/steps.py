@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -139,13 +139,16 @@ def locate(spread: Spread, positions: Any) -> Any:
 class Assembler:
     """Turns views of the graph's values into boxes of the plan's arrays."""
 
-    def __init__(self) -> None:
+    def __init__(self, constants: Set[int]) -> None:
+        self._constants = constants
         self.homes: dict[int, Home] = {}
         self._tiles: dict[Any, list[tuple[Table | None, Modes, int, int]]] = {}
 
     def address(self, view: View) -> tuple[int, int]:
         """An array and a byte in it, by which to put tiles in their natural order."""
         value, base = view[1][view[0].first_slot]
+        if value in self._constants:  # padding tells nothing
+            value, base = next((source for source in view[1] if source[0] not in self._constants), (value, base))
         array, start, spread = self.homes[value]
         return array, start + (locate(spread, base) if spread else base)
 

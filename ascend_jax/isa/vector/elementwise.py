@@ -130,19 +130,31 @@ def fold(step: Any, start: Array, *steps: Array) -> Array:
     def advance(total: Array, values: list[Array]) -> tuple[Array, None]:
         return step(*values, total), None
 
-    length = steps[0].shape[-1]
-    unroll = length <= _UNROLLED_ON_CPU if jax.default_backend() == "cpu" else _UNROLLED_ON_GPU
-    return lax.scan(advance, start, [jnp.moveaxis(x, -1, 0) for x in steps], unroll=unroll)[0]
+    return lax.scan(advance, start, [jnp.moveaxis(x, -1, 0) for x in steps], unroll=_unroll(steps[0]))[0]
+
+
+def _fold_repeats(step: Any, start: Array, *steps: Array) -> Array:
+    """`fold` for [..., lane, repeat], read as it lies in memory. Its gradient would take quadratic time."""
+    repeats = [x.swapaxes(-1, -2) for x in steps]
+
+    def advance(at: Array, total: Array) -> Array:
+        return step(*(lax.dynamic_index_in_dim(x, at, -2, False, allow_negative_indices=False) for x in repeats), total)
+
+    return lax.fori_loop(0, steps[0].shape[-1], advance, start, unroll=_unroll(steps[0]))
+
+
+def _unroll(steps: Array) -> int:
+    return steps.shape[-1] <= _UNROLLED_ON_CPU if jax.default_backend() == "cpu" else _UNROLLED_ON_GPU
 
 
 @cache
 def _folded(maths: Maths, exact: Exact) -> Maths:
-    def run(step: Any, *arrays: Array) -> Array:
-        return fold(lambda *values: step(*values, exact), arrays[-1], *arrays[:-1])
+    def run(loop: Any, step: Any, *arrays: Array) -> Array:
+        return loop(lambda *values: step(*values, exact), arrays[-1], *arrays[:-1])
 
     return Maths(
-        partial(run, maths.exact),
-        partial(run, maths.smooth),
+        partial(run, _fold_repeats, maths.exact),
+        partial(run, fold, maths.smooth),
         keeps_nan=lambda: maths.keeps_nan(exact),
         rounds=maths.rounds,
     )
