@@ -33,7 +33,7 @@ def jit(function: Callable[..., Any], static: int = 0) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         if get_opaque_trace_state() != _UNTRANSFORMED:
             return nested(*args)
-        elements = sum([leaf.size for leaf in jax.tree.leaves(args[static:])])
+        elements = sum([array.size for array in args[static:]])
         return (tuned if elements >= _LEAST_TUNED else untuned)(*args)
 
     return call

@@ -48,20 +48,21 @@ class ReadyKernel:
         }
         self.space: Mapping[str, Sequence[Any]] = {}  # the tilings that `asc.tune` tries by default
         self._check_values: Callable[..., None] | None = None
+        self._places = cache(self._places_in_call)
 
-        def call(key: Any, options: Any, arrays: dict[str, Any]) -> Any:
-            return function(**arrays, **dict(options))
+        def call(key: Any, options: Any, names: tuple[str, ...], *arrays: Any) -> Any:
+            return function(**dict(zip(names, arrays)), **dict(options))
 
         call.__name__ = function.__name__
-        self._jitted = compiling.jit(call, static=2)
+        self._jitted = compiling.jit(call, static=3)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         options, arrays = self._bind(args, kwargs)
         if self._check_values:
             self._check_values(**arrays, **dict(options))
-        contents = tuple(fingerprint(value) for _, value in options if type(value) is not int)
-        result = self._jitted((current_chip(), contents), options, arrays)
-        if any(isinstance(array, np.ndarray) for array in arrays.values()):
+        contents = [fingerprint(value) for _, value in options if type(value) is not int]
+        result = self._jitted((current_chip(), *contents), options, tuple(arrays), *arrays.values())
+        if np.ndarray in map(type, arrays.values()):
             jax.block_until_ready(result)  # JAX may read NumPy memory in place, and the caller is free to change it
         return result
 
@@ -87,17 +88,21 @@ class ReadyKernel:
             raise ValueError(f"this call of {self.__name__} makes {len(programs)} launches; .programs(...) lists them")
         return programs[0]
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _places_in_call(self, count: int, *keywords: str) -> list[tuple[str, int, Any]]:
+        """For each parameter that such a call gives: its name, its place among the arguments, and its default."""
         try:
-            arguments = self.signature.bind(*args, **kwargs).arguments
+            bound = self.signature.bind(*range(count), **{name: at for at, name in enumerate(keywords, count)})
         except TypeError as error:
             raise TypeError(f"{self.__name__}({', '.join(self.signature.parameters)}): {error}") from None
-        options, arrays = [], {}
-        for name, value in arguments.items():
-            if name in self._converters and value is not self.signature.parameters[name].default:
-                arrays[name] = self._converters[name](name, value)
+        return [(name, at, self.signature.parameters[name].default) for name, at in bound.arguments.items()]
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        options, arrays, values = [], {}, (*args, *kwargs.values())
+        for name, at, default in self._places(len(args), *kwargs):
+            if name in self._converters and values[at] is not default:
+                arrays[name] = self._converters[name](name, values[at])
             else:
-                options.append((name, _as_option(name, value)))
+                options.append((name, _as_option(name, values[at])))
         return tuple(options), arrays
 
     def __repr__(self) -> str:
@@ -116,6 +121,7 @@ def launch(kernel: Any, blocks: int, *args: Any, **options: Any) -> Any:
 
 
 def _native(value: Any) -> Any:
+    """A JAX array, a shape and type, or a plain NumPy array."""
     array: Any = value if isinstance(value, jax.ShapeDtypeStruct) else as_array(value)
     return array.astype(array.dtype.newbyteorder("=")) if array.dtype.byteorder == ">" else array
 

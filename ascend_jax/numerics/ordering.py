@@ -30,6 +30,7 @@ from ascend_jax.numerics.staging import by_platform, staged
 
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("LT", "GT", "EQ", "LE", "GE", "NE")}
 _SHORT_ROW = 16
+_LEAST_IN_HALVES = 1 << 21
 _LEAST_IN_RUNS = 1 << 17  # elements; with fewer, one slow loop takes less time than several quick ones
 
 
@@ -137,21 +138,24 @@ def _on_cpu(x: Array, axis: int, largest: bool) -> Array:
     return _by_three_extremes(x, axis, largest)
 
 
-def _by_three_extremes(x: Array, axis: int, largest: bool) -> Array:
-    """Three plain integer extremes tell all. XLA vectorises them as one reduction, and would not if there were one."""
-    signed = to_bits(x)
-    unsigned = signed.view(f"uint{8 * x.dtype.itemsize}")
+def _integer_extremes(x: Array, axis: int) -> list[Array]:
+    """The highest of the signed bits, and the highest and lowest of the unsigned."""
+    # Memory serves a core faster if it reads in two places at once.
+    halves = 2 if x.size >= _LEAST_IN_HALVES and axis % x.ndim and len(x) % 2 == 0 else 1
+    unsigned, signed = np.dtype(f"uint{8 * x.dtype.itemsize}"), to_bits(x)
+    starts = signed.dtype.type(np.iinfo(signed.dtype).min), unsigned.type(0), ~unsigned.type(0)
     extremes = lax.reduce(
-        (signed, unsigned, unsigned),
-        (
-            np.array(np.iinfo(signed.dtype).min, signed.dtype),
-            np.zeros((), unsigned.dtype),
-            ~np.zeros((), unsigned.dtype),
-        ),
-        lambda a, b: (lax.max(a[0], b[0]), lax.max(a[1], b[1]), lax.min(a[2], b[2])),
+        [half.view(start.dtype) for half in jnp.split(signed, halves) for start in starts],
+        [*starts] * halves,
+        lambda a, b: [pick(*pair) for pick, pair in zip([lax.max, lax.max, lax.min] * halves, zip(a, b))],
         (axis % x.ndim,),
     )
-    most_positive, most_negative, nearest_zero = map(to_bits, extremes)
+    return [to_bits(jnp.concatenate(extremes[at::3]) if halves > 1 else extremes[at]) for at in range(3)]
+
+
+def _by_three_extremes(x: Array, axis: int, largest: bool) -> Array:
+    """Three plain integer extremes tell all. XLA vectorises them as one reduction, and would not if there were one."""
+    most_positive, most_negative, nearest_zero = _integer_extremes(x, axis)
     if largest:
         bits = jnp.where(most_positive >= 0, most_positive, nearest_zero)
     else:
