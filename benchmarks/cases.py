@@ -164,6 +164,12 @@ def combine(rows, slots, weights):
     return (rows[slots] * weights[..., None]).sum(1)
 
 
+def combine_case(tokens, cols, choices, dtype=F32):
+    slots = tokens * choices
+    arrays = [((slots, cols), dtype), ((tokens, choices), np.int32, slots), ((tokens, choices), F32)]
+    return Case(kernels.moe_combine, lambda *arrays: combine(*arrays).astype(dtype), arrays, 2e-3)
+
+
 def conv3d(x, w):
     return lax.conv_general_dilated(x, w, (1, 1, 1), "SAME", precision="highest", preferred_element_type=F32)
 
@@ -213,6 +219,7 @@ GROUPS = {
         "rms_norm 4096×1024 float": rows_case("rms_norm", rms_norm, 4096, 1024, vectors=1),
         "rms_norm 3001×1003 half": rows_case("rms_norm", rms_norm, 3001, 1003, F16, vectors=1),
         "layer_norm 4096×768 float": rows_case("layer_norm", layer_norm, 4096, 768, vectors=2),
+        "layer_norm 80000×21 float": rows_case("layer_norm", layer_norm, 80000, 21, vectors=2),
         "gelu 1024×3072 float": rows_case("gelu", jax.nn.gelu, 1024, 3072),
         "swiglu 1024×3072 float": swiglu_case(1024, 3072),
         "max_pool 3×3 stride 2, 4×64×112×112": pool_case("max_pool2d", (4, 64, 112, 112), 3, 2, 1),
@@ -227,9 +234,8 @@ GROUPS = {
             [((2048, 1024), F32), ((2048, 2), np.int32, 8)],
             0,
         ),
-        "moe_combine 2048×1024, 2 each": Case(
-            kernels.moe_combine, combine, [((4096, 1024), F32), ((2048, 2), np.int32, 4096), ((2048, 2), F32)]
-        ),
+        "moe_combine 2048×1024, 2 each": combine_case(2048, 1024, 2),
+        "moe_combine 700×1000, 6 each, half": combine_case(700, 1000, 6, F16),
         "atomic_copy 4M float": Case(kernels.atomic_copy, jnp.add, [((4 << 20,), F32)] * 2, 0),
         "all_reduce 8×512K float": Case(
             kernels.all_reduce, lambda x: jnp.broadcast_to(x.sum(0), x.shape), [((8, 1 << 19), F32)]
@@ -248,6 +254,20 @@ GROUPS = {
         "stencil 2,000,003": Case(user.stencil, stencil, [((2_000_003,), F32)]),
         "rows at run-time offsets 3000×700": Case(
             user.paged_rows, lambda t, at: jax.nn.relu(t[at]), [((5000, 700), F32), ((3000,), np.int32, 5000)]
+        ),
+        "600 bags of 10 rows of 300": Case(
+            user.bag_sums, lambda table, ids: table[ids].sum(1), [((5000, 300), F32), ((600, 10), np.int32, 5000)]
+        ),
+        "atomic add of 4000×500 into 100 rows": Case(
+            partial(user.segment_sums, segments=100),
+            partial(jax.ops.segment_sum, num_segments=100),
+            [((4000, 500), F32), ((4000,), np.int32, 100)],
+        ),
+        "running log-sum-exp 150×20000": Case(
+            user.log_sum_exp, partial(jax.nn.logsumexp, axis=1), [((150, 20000), F32)]
+        ),
+        "polynomial of degree 12, 2M": Case(
+            user.polynomial, lambda x: jnp.polyval(jnp.array(user.SERIES), x), [((2 << 20,), F32)]
         ),
     },
     "transforms": {

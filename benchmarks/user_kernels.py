@@ -198,3 +198,89 @@ def paged_rows_kernel(table, pages, y, count: int, cols: int):
 def paged_rows(table, pages):
     cols = table.shape[1]
     return paged_rows_kernel[32](table, pages, jnp.zeros((pages.size, cols), table.dtype), pages.size, cols).y
+
+
+@asc.jit
+def bag_kernel(table, ids, y, bags: int, size: int, cols: int):
+    """Sums the rows that each bag names."""
+    gt, gi, gy = tensors(table, ids, y)
+    for bag in my_share(bags):
+        asc.duplicate(ub(1), 0.0, cols)
+        for index in range(size):
+            load(ub(0), gt[gi.get_value(bag * size + index) * cols :], cols)
+            fence(E.MTE2_V)
+            asc.add(ub(1), ub(1), ub(0), cols)
+            fence(E.V_MTE2)
+        store(gy[bag * cols :], ub(1), cols)
+
+
+def bag_sums(table, ids):
+    cols = table.shape[1]
+    return bag_kernel[40](table, ids, jnp.zeros((len(ids), cols), table.dtype), *ids.shape, cols).y
+
+
+@asc.jit
+def scatter_add_kernel(x, ids, y, rows: int, cols: int):
+    gx, gi, gy = tensors(x, ids, y)
+    asc.set_atomic_add(x.dtype)
+    for index in my_share(rows):
+        load(ub(0), gx[index * cols :], cols)
+        fence(E.MTE2_V)
+        store(gy[gi.get_value(index) * cols :], ub(0), cols)
+    asc.set_atomic_none()
+
+
+def segment_sums(x, ids, segments):
+    return scatter_add_kernel[32](x, ids, jnp.zeros((segments, x.shape[1]), x.dtype), *x.shape).y
+
+
+@asc.jit
+def log_sum_exp_kernel(x, y, rows: int, cols: int):
+    """Each row in pieces, with a running maximum and a sum that is rescaled to it."""
+    gx, gy = tensors(x, y)
+    piece, part, scratch, top, total = map(ub, range(5))
+    for index in my_share(rows):
+        asc.duplicate(top, -1e30, 1)
+        asc.duplicate(total, 0.0, 1)
+        for start in range(0, cols, 2048):
+            count = min(2048, cols - start)
+            load(piece, gx[index * cols + start :], count)
+            fence(E.MTE2_V)
+            asc.reduce_max(part, piece, scratch, count)
+            asc.max(part, part, top, 1)
+            asc.sub(top, top, part, 1)
+            asc.exp(top, top, 1)
+            asc.mul(total, total, top, 1)
+            asc.adds(top, part, 0.0, 1)
+            asc.adds(piece, piece, -top.get_value(0), count)
+            asc.exp(piece, piece, count)
+            asc.reduce_sum(part, piece, scratch, count)
+            asc.add(total, total, part, 1)
+            fence(E.V_MTE2)
+        asc.ln(total, total, 1)
+        asc.add(total, total, top, 1)
+        store(gy[index:], total, 1)
+
+
+def log_sum_exp(x):
+    return log_sum_exp_kernel[40](x, jnp.zeros(len(x), x.dtype), *x.shape).y
+
+
+SERIES = tuple(1 / power for power in range(13, 0, -1))
+
+
+@asc.jit
+def polynomial_kernel(x, y, n: int):
+    gx, gy = tensors(x, y)
+    for tile in my_share(n // 4096):
+        load(ub(0), gx[tile * 4096 :], 4096)
+        fence(E.MTE2_V)
+        asc.duplicate(ub(1), SERIES[0], 4096)
+        for coefficient in SERIES[1:]:
+            asc.mul(ub(1), ub(1), ub(0), 4096)
+            asc.adds(ub(1), ub(1), coefficient, 4096)
+        store(gy[tile * 4096 :], ub(1), 4096)
+
+
+def polynomial(x):
+    return polynomial_kernel[40](x, jnp.zeros_like(x), x.size).y

@@ -172,3 +172,10 @@ def test_a_gradient_is_the_same_whether_or_not_speculation_fails(odd_one):
     quick, exact = (jax.value_and_grad(loss, 1)(tuning, x) for tuning in (EAGER, NEVER))
     assert quick[0] == exact[0]
     np.testing.assert_allclose(quick[1], exact[1], rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("odd_one", [0.5, -95, -np.inf, np.nan])
+def test_an_array_too_large_to_store_its_exp_has_the_bits_of_its_parts(odd_one):
+    x = np.random.default_rng(0).standard_normal((4096, 1024), np.float32)
+    x[3000, 4] = odd_one
+    np.testing.assert_array_equal(asc.kernels.softmax(x), np.vstack([*map(asc.kernels.softmax, np.split(x, 8))]))
