@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ascend_jax import compiling
 from ascend_jax.arch import Buffer
 from ascend_jax.engine.evaluate import Evaluator, Tuning
-from ascend_jax.engine.fences import fence
+from ascend_jax.engine.fences import reshaped
 from ascend_jax.engine.gradients import differentiable
 from ascend_jax.engine.plan import make_plan
 from ascend_jax.flow.graph import Input
@@ -36,7 +36,7 @@ def compile_program(program: Program, tuning: Tuning | None = None) -> Executabl
 
     def evaluate(inputs: Sequence[Any], twins: Sequence[Any] | None) -> tuple[list[jax.Array], Any]:
         outputs, twins = (evaluator.outputs(inputs), None) if twins is None else evaluator.with_twins(inputs, twins)
-        return [_reshaped(x, shapes.get(space, (x.size,))) for space, x in zip(plan.outputs, outputs)], twins
+        return [reshaped(x, shapes.get(space, (x.size,))) for space, x in zip(plan.outputs, outputs)], twins
 
     inputs = [array for array in plan.arrays if isinstance(array, Input)]
     reads = [space for space, _ in inputs if space >= Buffer.GM]
@@ -48,9 +48,3 @@ def compile_program(program: Program, tuning: Tuning | None = None) -> Executabl
 
     run.__name__ = program.name
     return Executable(compiling.jit(run), reads, list(plan.outputs))
-
-
-def _reshaped(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """Unfenced, XLA would loop over the new shape, and divide to find its way in the old."""
-    old, new = ([extent for extent in extents if extent > 1] for extents in (x.shape, shape))
-    return (fence(x) if len(old) > 1 and old != new else x).reshape(shape)

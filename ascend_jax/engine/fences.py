@@ -33,6 +33,12 @@ def fence_given(x: jax.Array) -> jax.Array:
     return numerics.staged(numerics.fenced, x, x)
 
 
+def reshaped(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Unfenced, XLA would loop over the new shape, and divide to find its way in the old."""
+    old, new = ([extent for extent in extents if extent > 1] for extents in (x.shape, shape))
+    return (fence(x) if len(old) > 1 and old != new else x).reshape(shape)
+
+
 def fenced_steps(plan: Plan, quick: Set[int], kept: Set[int]) -> set[int]:
     stored = _pasted(plan) | _strided_look_ups(plan) | _shared_roundings(plan, quick) | (quick & kept)
     return stored | _long_chains(plan, quick, stored)

@@ -15,6 +15,7 @@ from jax import lax
 
 from ascend_jax import numerics
 from ascend_jax.engine.assemble import Start, fixed, lane_width
+from ascend_jax.engine.fences import reshaped
 from ascend_jax.engine.gradients import constant_twin
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Loop, Reference, read_ahead
@@ -111,4 +112,4 @@ def _start(value: jax.Array | None, values: np.ndarray) -> Start:
 
 
 def _sealed(held: Held) -> Held:
-    return jax.tree.map(jnp.ravel, Held(seal(held.exact), held.twin))
+    return jax.tree.map(jnp.ravel, Held(reshaped(seal(held.exact), (held.exact.size,)), held.twin))
