@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from ascend_jax.engine.fences import fence, fence_given, reread_inputs
+from ascend_jax.engine.fences import fence, fence_input, reread_inputs
 from ascend_jax.engine.plan import Plan
 from ascend_jax.engine.roll import Roller
 from ascend_jax.engine.run import run_plan
@@ -59,7 +59,7 @@ class Evaluator:
 
     def _confirmed(self, inputs: Sequence[Any], kept: Set[int] = frozenset()) -> Arrays:
         """The outputs and the steps in `kept`."""
-        inputs = [fence_given(x) if reread else x for x, reread in zip(inputs, self._reread)]
+        inputs = [fence_input(x) if reread else x for x, reread in zip(inputs, self._reread)]
         if self._least_batch <= 1:
             return self._speculated(inputs, kept)
 

@@ -24,13 +24,19 @@ _LONGEST_BEFORE_EXP = 3
 
 
 def fence(x: jax.Array) -> jax.Array:
-    """Sealed, since XLA would widen a fragile type to store what it computes."""
-    return unseal(fence_given(seal(x)), x.dtype)
+    """Staged, so that under `vmap` it goes by the size of the whole batch."""
+    sealed = seal(x)
+    return unseal(numerics.staged(numerics.fenced, sealed, sealed), x.dtype)
 
 
-def fence_given(x: jax.Array) -> jax.Array:
-    """Costs nothing if `x` is in memory already. Staged, so that under `vmap` it goes by the size of the batch."""
-    return numerics.staged(numerics.fenced, x, x)
+def fence_input(x: jax.Array) -> jax.Array:
+    """Costs nothing if `x` is in memory already."""
+    return numerics.staged(_fenced_as_rows, x, x)
+
+
+def _fenced_as_rows(x: jax.Array) -> jax.Array:
+    """Before a reshape, XLA makes the caller's transpose in one pass, and otherwise in two."""
+    return numerics.fenced(x.reshape(-1, *x.shape[-1:])).reshape(x.shape)
 
 
 def reshaped(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
