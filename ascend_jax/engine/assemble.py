@@ -118,7 +118,9 @@ def assemble(assembly: Assembly, sources: Sequence[Any], starts: Sequence[Start]
     if run < _LONG_RUN and (chosen := _choose(pieces, size, fill)) is not None:
         return chosen
     few = len(pieces) <= (_FEW_PASTES if run >= _LONG_RUN else _MOST_PASTES)
-    if few and all(windows := [_window(piece, size) for _, piece in pieces]):
+    # To paste them XLA would flatten them, and divide to find each element.
+    permuted = run >= _LONG_RUN and len(set(map(id, sources))) == 1 and any(len(p.modes) > 2 for _, p in pieces)
+    if few and not permuted and all(windows := [_window(piece, size) for _, piece in pieces]):
         return _paste(pieces, windows, size, fill)
     return _gather(pieces, size, fill)
 

@@ -78,6 +78,8 @@ def run_loop(
             )
             speculates = all(at in quick for at in range(id, loop.end, loop.period))
             held[id] = run_step(step, pairs, numerics.Quick() if speculates else None, differentiate)
+            if loop.carried.get(id - loop.start) and step.dtype == np.float32:
+                held[id] = held[id]._replace(exact=numerics.staged(numerics.unshared, held[id].exact, held[id].exact))
         stacked = [_sealed(held[loop.start + place]) for place in loop.stacks]
         return carried(held[id + loop.period] for id in latest), stacked
 

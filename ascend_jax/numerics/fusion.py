@@ -16,6 +16,7 @@ from ascend_jax.numerics.bits import from_bits, opaque, to_bits
 from ascend_jax.numerics.staging import by_platform
 
 LEAST_FENCED = 1 << 14
+_SHARED_IN_VAIN = range(1200, 8192)  # elements
 
 Value = TypeVar("Value")
 
@@ -54,15 +55,25 @@ def redone_if(needed: Array, value: Value, redo: Callable[[Value], Value]) -> Va
     return lax.while_loop(lambda s: s[0], lambda s: (jnp.zeros_like(s[0]), redo(s[1])), (needed, value))[1]
 
 
+def _through_loop(x: Array) -> Array:
+    # The body never runs. It hides that `x` stays the same, and needs neither memory nor code.
+    # XLA may give an axis of one another place inside the loop, and copy for that.
+    return redone_if(opaque(0) > 0, x.squeeze(), lax.optimization_barrier).reshape(x.shape)
+
+
 def fenced(x: Array) -> Array:
     """`x`, written to memory in its own shape whatever reads it, at no cost in copies.
 
     XLA's loops for a concatenation, an update in place or a reshape do not vectorise the work that is fused into them.
     """
+    return by_platform(x, cpu=_through_loop, default=lambda x: x) if x.size >= LEAST_FENCED else x
 
-    def through_loop(x: Array) -> Array:
-        # The body never runs. It hides that `x` stays the same, and needs neither memory nor code.
-        # XLA may give an axis of one another place inside the loop, and copy for that.
-        return redone_if(opaque(0) > 0, x.squeeze(), lax.optimization_barrier).reshape(x.shape)
 
-    return by_platform(x, cpu=through_loop, default=lambda x: x) if x.size >= LEAST_FENCED else x
+def unshared(x: Array) -> Array:
+    """`x`, computed on one thread if handing part of it to another would take longer than the work."""
+
+    def in_place(x: Array) -> Array:  # which XLA never shares out
+        spare = jnp.zeros_like(x, shape=(2, *x.shape))
+        return _through_loop(lax.dynamic_update_index_in_dim(spare, x, opaque(0), 0, allow_negative_indices=False))[0]
+
+    return by_platform(x, cpu=in_place, default=lambda x: x) if x.size in _SHARED_IN_VAIN else x
