@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend_jax.engine.assemble import bytes_read, has_whole_lanes
 from ascend_jax.engine.boxes import Box, normalise, offsets, progression, volume
 from ascend_jax.engine.steps import Assembly, Step, boxes_of, reducing
-from ascend_jax.flow.graph import Constant
+from ascend_jax.engine.trimming import data_and_fill
 
 _MOST_PIECES = 1 << 20
 
@@ -68,14 +67,10 @@ def _inner(step: Any, arrays: Sequence[Any]) -> set[int]:
 
 def _runs(step: Any, arrays: Sequence[Any], inner: dict[int, _Runs | None]) -> _Runs | None:
     (operand,), compute = step.operands, step.compute
-    padding = [box for box in operand.boxes if box[0] >= 0 and isinstance(arrays[box[0]], Constant)]
-    if not (has_whole_lanes(operand) and all(inner.values())) or sum(map(volume, operand.boxes)) != operand.nbytes:
+    data, fill = data_and_fill(operand, arrays)
+    neutral = compute.maths.form == "sum" or compute.maths.unpadded(fill, *compute.params)
+    if not (neutral and all(inner.values())):
         return None
-    if padding and compute.maths.form != "sum":
-        fill = np.frombuffer(b"".join(bytes_read(arrays[box[0]].data, box) for box in padding), operand.dtype)
-        if compute.maths.unpadded(fill, *compute.params) is None:
-            return None
-    data = [box for box in operand.boxes if box not in padding]
     pieces = [piece for box in data if (piece := _pieces(box, operand, inner.get(box[0]))) is not None]
     if not 0 < len(pieces) == len(data):
         return None

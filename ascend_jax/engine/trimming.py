@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ascend_jax.engine.assemble import bytes_read, has_whole_lanes
 from ascend_jax.engine.boxes import Box, normalise, volume
-from ascend_jax.engine.steps import Step, assembly, reducing
+from ascend_jax.engine.steps import Assembly, Step, assembly, reducing
 from ascend_jax.flow.graph import Constant
 
 
@@ -19,17 +20,25 @@ def trim_rows(arrays: list[Any]) -> None:
             arrays[id] = _trimmed(step, arrays) or step
 
 
+def data_and_fill(operand: Assembly, arrays: Sequence[Any]) -> tuple[list[Box], np.ndarray]:
+    """Its boxes other than constants, and the values of those. No boxes if it has holes, or lanes made of parts."""
+    if not has_whole_lanes(operand) or sum(map(volume, operand.boxes)) != operand.nbytes:
+        return [], np.zeros(0, operand.dtype)
+    padding = [box for box in operand.boxes if box[0] >= 0 and isinstance(arrays[box[0]], Constant)]
+    fill = np.frombuffer(b"".join(bytes_read(arrays[box[0]].data, box) for box in padding), operand.dtype)
+    constants = {box[0] for box in padding}
+    return [box for box in operand.boxes if box[0] not in constants], fill
+
+
 def _trimmed(step: Step, arrays: list[Any]) -> Step | None:
     assert step.compute and step.compute.maths.unpadded
     (rows,), pitch = step.operands, step.compute.sources[0].nbytes
-    padding = [box for box in rows.boxes if isinstance(arrays[box[0]], Constant)]
-    data = [box for box in rows.boxes if box not in padding]
-    if not (padding and data and has_whole_lanes(rows)) or sum(map(volume, rows.boxes)) != rows.nbytes:
+    data, fill = data_and_fill(rows, arrays)
+    if not (data and fill.size):
         return None
     length = max(_end_in_row(box, pitch) for box in data)
     if sum(map(volume, data)) != rows.shape[0] * length:
         return None
-    fill = np.frombuffer(b"".join(bytes_read(arrays[box[0]].data, box) for box in padding), rows.dtype)
     params = step.compute.maths.unpadded(fill, *step.compute.params)
     if params is None:
         return None

@@ -108,7 +108,10 @@ def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine
             values, place = jnp.where(taking[:, None], combine(values, new) if combine else new, values), place + taking
         return lax.scatter(array, start[:, None], values, _RUNS, mode="drop"), place
 
-    return lax.while_loop(lambda state: (state[1] < edges[1:]).any(), put, put((array, edges[:-1])))[0]
+    state = array, edges[:-1]
+    if most == count:  # one round may do, and each turn of a loop waits for the device
+        state = put(state)
+    return lax.while_loop(lambda state: (state[1] < edges[1:]).any(), put, state)[0]
 
 
 def _combine_lanes(combine: Compute, found: jax.Array, values: jax.Array) -> jax.Array:
