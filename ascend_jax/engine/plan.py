@@ -58,7 +58,7 @@ def make_plan(program: Program, large: int) -> Plan:
     planner = _Planner(values, program.shared_bytes, budget, large // _STRETCHES_IN_LARGE)
     arrays = planner.run()
     results = {space: planner.assembler.homes[id].array for space, id in ids.items()}
-    if len(planner.chain_ends) > 1:  # chains of one length roll as they are
+    if planner.needs_shelves:
         arrays, renumbered = shelve(arrays, planner.stretches)
         results = {space: renumbered[array] for space, array in results.items()}
     if merge_extremes(arrays):
@@ -85,7 +85,7 @@ class _Planner:
         self.assembler = Assembler({id for id in self.dependences.given if isinstance(values[id], Constant)})
         self.arrays: list[Any] = []
         self.stretches: list[list[int]] = []  # the steps of each; see shelves.py
-        self.chain_ends: set[float] = set()  # of the stretches
+        self.needs_shelves = False
         self._groups: list[tuple[_Rank, int, list[int], bool]] = []  # a heap
         self._ragged: dict[Any, list[int]] = {}  # groups that wait until no other is left
         self._has_ragged_rows = False
@@ -247,7 +247,8 @@ class _Planner:
         if not regular or max(sizes) < self.least_stretch:
             return {}
         self.budget = max(self.budget, 2 * max(sizes))
-        self.chain_ends |= {end for _, end in parts}
+        # Chains of one length roll without them, and are quicker so. But products would then take more memory.
+        self.needs_shelves |= len({end for _, end in parts}) > 1 or isinstance(self.values[group[0]], Chain)
         return parts
 
     def _nbytes(self, group: list[int]) -> int:
