@@ -27,17 +27,18 @@ class _Runs(NamedTuple):
     nbytes: int
 
 
-def merge_extremes(arrays: list[Any]) -> bool:
-    """In place; and whether any were merged. It leaves alone those whose inner results have some other use."""
+def merge_extremes(arrays: list[Any]) -> set[int]:
+    """In place, unless the inner results have some other use. Returns the steps that may no longer be read."""
     rows = whole_rows(arrays, "extreme")
     readers = defaultdict(set)
     for id, step in enumerate(arrays) if rows else ():
         for box in boxes_of(step) if isinstance(step, Step) else ():
             readers[box[0]].add(id)
     merged = [id for id in rows if all(readers[inner] <= rows.keys() for inner in _inner(arrays[id], arrays))]
+    spare = {inner for id in merged for inner in _inner(arrays[id], arrays)}
     for id in merged:
         arrays[id] = reducing(arrays[id], rows[id])
-    return bool(merged)
+    return spare
 
 
 def whole_rows(arrays: Sequence[Any], form: str) -> dict[int, Assembly]:

@@ -61,8 +61,8 @@ def make_plan(program: Program, large: int) -> Plan:
     if planner.needs_shelves:
         arrays, renumbered = shelve(arrays, planner.stretches)
         results = {space: renumbered[array] for space, array in results.items()}
-    if merge_extremes(arrays):
-        arrays, renumbered = without_unread(arrays, results.values())
+    if spare := merge_extremes(arrays):
+        arrays, renumbered = without_unread(arrays, spare)
         results = {space: renumbered[array] for space, array in results.items()}
     trim_rows(arrays)
     store_short_rows(arrays)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Mapping, Set
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -77,9 +77,9 @@ def redirected(step: Step, moved: Mapping[int, tuple[int, int]]) -> Step:
     return step._replace(operands=tuple(map(follow, step.operands)))
 
 
-def without_unread(arrays: list[Any], outputs: Iterable[int]) -> tuple[list[Any], dict[int, int]]:
-    """Less the steps that reach no output; and the new id of each array that is left."""
-    live = {*outputs, *(id for id, array in enumerate(arrays) if not isinstance(array, Step))}
+def without_unread(arrays: list[Any], spare: Set[int]) -> tuple[list[Any], dict[int, int]]:
+    """Less the spare steps that no other reads; and the new id of each array that is left."""
+    live = set(range(len(arrays))) - spare
     for id, step in reversed(list(enumerate(arrays))):
         if id in live and isinstance(step, Step):
             live.update(box[0] for box in boxes_of(step))

@@ -253,6 +253,11 @@ def test_attention_takes_linear_memory_even_where_loops_are_dear():
     assert temporary_bytes(2048) <= 2.5 * temporary_bytes(1024)
 
 
+def test_every_turn_of_plain_attention_but_the_first_is_rolled():
+    program = asc.kernels.attention.trace(*halves((512, 16)) * 3, block_q=256, block_k=128)
+    assert [loop.turns for loop in Roller(make_plan(program, 1 << 20), 20).loops().values()] == [3]
+
+
 def test_causal_attention_compiles_no_more_steps_when_longer():
     def steps(length):
         program = asc.kernels.attention.trace(*halves((length, 16)) * 3, True, block_q=64, block_k=64)
