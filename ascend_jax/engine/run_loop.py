@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Iterable, Mapping, Set
-from functools import reduce
 from typing import Any
 
 import jax
@@ -58,12 +56,10 @@ def run_loop(
     def opened(id: int, sealed: Held) -> Held:
         return Held(unseal(sealed.exact, step_of(id).dtype), sealed.twin)
 
-    # Under `shard_map` a carry must vary between devices from its first turn, if anything that the loop reads does.
     inputs = [before[id].exact for id in {r.array for r in references} & before.keys()]
-    never = reduce(operator.or_, (jnp.zeros_like(x, bool, shape=()) for x in inputs), np.False_)
 
     def carried(results: Iterable[Held]) -> list[Held]:
-        return jax.tree.map(lambda x: jnp.where(never, x, x), [*map(_sealed, results)])
+        return jax.tree.map(lambda x: numerics.as_carry(x, inputs), [*map(_sealed, results)])
 
     def turn(carry: list[Held], given: tuple[list[Any], list[dict[int, Held]]]) -> tuple[list[Held], list[Held]]:
         starts, rows = given

@@ -17,8 +17,8 @@ from jax import lax
 from ascend_jax.flow.views import in_units
 from ascend_jax.isa.op import Compute, Maths, always
 from ascend_jax.layout.access import Access
-from ascend_jax.layout.moving import move
-from ascend_jax.numerics import by_platform, redone_if, speculation
+from ascend_jax.layout.moving import move, seal, unseal
+from ascend_jax.numerics import as_carry, by_platform, redone_if, speculation
 
 
 def take_runs(array: jax.Array, starts: jax.Array | np.ndarray, length: int) -> jax.Array:
@@ -81,7 +81,7 @@ def _put_in_order(array: jax.Array, data: jax.Array, starts: jax.Array, combine:
         combined = combine(lax.dynamic_slice(array, (start,), values.shape), values)
         return lax.dynamic_update_slice(array, combined, (start,)), None
 
-    return lax.scan(put, array, (starts, data))[0]
+    return lax.scan(put, as_carry(array, (starts, data)), (starts, data))[0]
 
 
 def _add_quickly(array: jax.Array, data: jax.Array, starts: jax.Array) -> jax.Array:
@@ -108,15 +108,15 @@ def _put_in_rounds(array: jax.Array, data: jax.Array, starts: jax.Array, combine
             values, place = jnp.where(taking[:, None], combine(values, new) if combine else new, values), place + taking
         return lax.scatter(array, start[:, None], values, _RUNS, mode="drop"), place
 
-    state = array, edges[:-1]
+    state = as_carry(array, (starts, data)), edges[:-1]
     if most == count:  # one round may do, and each turn of a loop waits for the device
         state = put(state)
     return lax.while_loop(lambda state: (state[1] < edges[1:]).any(), put, state)[0]
 
 
-def _combine_lanes(combine: Compute, found: jax.Array, values: jax.Array) -> jax.Array:
-    """The lanes may be narrower than the elements."""
-    return combine(found.view(combine.result.dtype), values.view(combine.result.dtype)).view(found.dtype)
+def _combine_lanes(combine: Compute, lane: np.dtype, found: jax.Array, values: jax.Array) -> jax.Array:
+    """The lanes are sealed, and may be narrower than the elements."""
+    return seal(combine(*(unseal(x, lane).view(combine.result.dtype) for x in (found, values))).view(lane))
 
 
 def _put_in_turn(array: jax.Array, data: jax.Array, starts: jax.Array, combine: Callable | None = None) -> jax.Array:
@@ -129,10 +129,8 @@ def _put_at_once(rows: jax.Array, data: jax.Array, starts: jax.Array, combine: C
     row, column = jnp.divmod(starts, rows.shape[1])
     runs = jnp.full(len(rows), -1, jnp.int32).at[row].set(jnp.arange(len(row), dtype=jnp.int32), mode="drop")
     apart = ((runs >= 0).sum() == len(row)) & ~column.any()
-    combined = combine(rows, move(lambda x, at: x.at[at].get(mode="clip"), data, indices=(runs,)))
-    return apart, move(
-        lambda new, old, mask: jnp.where(mask, new, old), combined, rows, indices=(apart & (runs >= 0)[:, None],)
-    )
+    combined = combine(rows, data.at[runs].get(mode="clip"))
+    return apart, jnp.where(apart & (runs >= 0)[:, None], combined, rows)
 
 
 def _store(
@@ -148,19 +146,18 @@ def _store(
     starts, length = _run_starts(index, address, access, scale)
 
     def runs() -> jax.Array:
-        return (data() if callable(data) else data).reshape(-1, length)
+        return seal(data() if callable(data) else data).reshape(-1, length)
 
-    starts = starts.ravel()
-    if combine is None:
-        return move(_put_in_turn, array, runs(), indices=(starts,))
-    on_lanes = partial(_combine_lanes, combine)
+    starts, lane, array = starts.ravel(), array.dtype, seal(array)
+    on_lanes = combine and partial(_combine_lanes, combine, lane)
     in_turn = partial(_put_in_turn, combine=on_lanes)
     if speculation.mode_for(array) and _adds(access, scale, combine):
         in_turn = partial(by_platform, cpu=_add_quickly, default=in_turn)
-    if array.size % length or not starts.size <= array.size // length <= _MOST_UNTOUCHED * starts.size:
-        return in_turn(array, runs(), starts)
+    if not on_lanes or array.size % length or not starts.size <= array.size // length <= _MOST_UNTOUCHED * starts.size:
+        return unseal(in_turn(array, runs(), starts), lane)
     apart, rows = _put_at_once(array.reshape(-1, length), runs(), starts, on_lanes)
-    return redone_if(~apart, rows, lambda rows: in_turn(rows.ravel(), runs(), starts).reshape(rows.shape))
+    rows = redone_if(~apart, rows, lambda rows: in_turn(rows.ravel(), runs(), starts).reshape(rows.shape))
+    return unseal(rows, lane)
 
 
 def _adds(access: Access, scale: int, combine: Compute | None) -> bool:

@@ -7,7 +7,7 @@ from ascend_jax.numerics.arithmetic import add, div, mul, reciprocal, rsqrt, sqr
 from ascend_jax.numerics.bits import from_bits, is_float, to_bits
 from ascend_jax.numerics.casts import cast, pack_int4, round_to_hf32, saturate, unpack_int4
 from ascend_jax.numerics.exponential import exp, log
-from ascend_jax.numerics.fusion import fenced, redone_if, stored, unshared
+from ascend_jax.numerics.fusion import as_carry, fenced, redone_if, stored, unshared
 from ascend_jax.numerics.linear import fenced_backwards, repeated, summed
 from ascend_jax.numerics.ordering import absolute, compare, max_along, maximum, min_along, minimum, order_key, relu
 from ascend_jax.numerics.speculation import Quick, screened, speculating
@@ -18,6 +18,7 @@ __all__ = [
     "Quick",
     "absolute",
     "add",
+    "as_carry",
     "by_platform",
     "cast",
     "compare",

@@ -6,10 +6,13 @@ result, and redo a row's scalar for each element of the row. It never does that 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ascend_jax.numerics.bits import from_bits, opaque, to_bits
@@ -47,6 +50,12 @@ def stored(x: Array) -> Array:
     """
     # jax 0.10 heeds the division, and later versions the barrier.
     return _on_cpu(lambda bits: lax.optimization_barrier(_divided_by_one(bits)), x)
+
+
+def as_carry(x: Array, read: Iterable[Array]) -> Array:
+    """`x`. Under `shard_map` a carry must vary between devices from its first turn, if anything that is read does."""
+    never = reduce(operator.or_, (jnp.zeros_like(other, bool, shape=()) for other in read), np.False_)
+    return jnp.where(never, x, x)
 
 
 def redone_if(needed: Array, value: Value, redo: Callable[[Value], Value]) -> Value:

@@ -58,3 +58,19 @@ def test_speculating_atomic_rows_keep_their_order_and_their_subnormals(scale):
     program = add_at[1].trace(*arrays)
     assert choose_steps(make_plan(program, 1 << 30)).steps
     assert_engine_matches_machine(program, arrays, Tuning(1 << 30, 32, 0))
+
+
+@pytest.mark.parametrize("rows", [3, 5, 40])
+def test_atomic_rows_leave_the_bits_of_other_bfloat16_rows_alone(rows):
+    bits = np.resize(np.uint16([1, 0x8003, 0x7F, 0x7FA5, 0xFFC1, 0x3F80]), (rows, 16))
+    data, total = jnp.ones((4, 16), jnp.bfloat16), jnp.asarray(bits.view(jnp.bfloat16))
+    result = add_at[1](data, np.int32([16, 16, 0, 16]), total, check="off").total
+    np.testing.assert_array_equal(np.asarray(result).view(np.uint16)[2:], bits[2:])
+
+
+def test_colliding_rows_add_into_a_shared_array_under_shard_map():
+    data, starts = np.arange(64, dtype=np.float32).reshape(1, 4, 16), np.int32([16, 16, 0, 16])
+    mesh, split = jax.sharding.Mesh(jax.devices()[:1], "items"), jax.sharding.PartitionSpec("items")
+    each = jax.vmap(lambda data: add_at[1](data, starts, jnp.zeros((2, 16)), check="off").total)
+    totals = jax.jit(jax.shard_map(each, mesh=mesh, in_specs=split, out_specs=split))(data)
+    np.testing.assert_array_equal(totals[0], [data[0, 2], data[0, [0, 1, 3]].sum(0)])

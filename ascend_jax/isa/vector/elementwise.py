@@ -130,6 +130,7 @@ def fold(step: Any, start: Array, *steps: Array) -> Array:
     def advance(total: Array, values: list[Array]) -> tuple[Array, None]:
         return step(*values, total), None
 
+    start = numerics.as_carry(start, steps)
     return lax.scan(advance, start, [jnp.moveaxis(x, -1, 0) for x in steps], unroll=_unroll(steps[0]))[0]
 
 
@@ -140,7 +141,7 @@ def _fold_repeats(step: Any, start: Array, *steps: Array) -> Array:
     def advance(at: Array, total: Array) -> Array:
         return step(*(lax.dynamic_index_in_dim(x, at, -2, False, allow_negative_indices=False) for x in repeats), total)
 
-    return lax.fori_loop(0, steps[0].shape[-1], advance, start, unroll=_unroll(steps[0]))
+    return lax.fori_loop(0, steps[0].shape[-1], advance, numerics.as_carry(start, steps), unroll=_unroll(steps[0]))
 
 
 def _unroll(steps: Array) -> int:
