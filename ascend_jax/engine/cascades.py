@@ -34,11 +34,11 @@ def merge_extremes(arrays: list[Any]) -> set[int]:
     for id, step in enumerate(arrays) if rows else ():
         for box in boxes_of(step) if isinstance(step, Step) else ():
             readers[box[0]].add(id)
-    merged = [id for id in rows if all(readers[inner] <= rows.keys() for inner in _inner(arrays[id], arrays))]
-    spare = {inner for id in merged for inner in _inner(arrays[id], arrays)}
+    inner = {id: _inner(arrays[id], arrays) for id in rows}
+    merged = [id for id in rows if all(readers[source] <= rows.keys() for source in inner[id])]
     for id in merged:
         arrays[id] = reducing(arrays[id], rows[id])
-    return spare
+    return {source for id in merged for source in inner[id]}
 
 
 def whole_rows(arrays: Sequence[Any], form: str) -> dict[int, Assembly]:

@@ -51,7 +51,7 @@ def fenced_steps(plan: Plan, quick: Set[int], kept: Set[int]) -> set[int]:
 
 
 def read_in_strides(plan: Plan) -> set[int]:
-    """Arrays whose cotangents are padded and added, which is slow if XLA fuses that into the caller's transpose."""
+    """By element-wise steps."""
     return {box[0] for box in _elementwise_reads(plan) if len(box[2]) > 1}
 
 

@@ -68,6 +68,7 @@ def run_plan(
                 held[id] = held[id]._replace(twin=twin_of_sum(held[id].exact, terms.reshape(*held[id].exact.shape, -1)))
         else:
             held[id] = Held(np.frombuffer(bytes(array.data), np.uint8)) if isinstance(array, Constant) else next(given)
+            # Its cotangents are padded and added, which is slow if XLA fuses that into the caller's transpose.
             if id in strided and held[id].twin is not None:
                 held[id] = held[id]._replace(twin=numerics.fenced_backwards(held[id].twin))
         if id in fenced and id not in loops:

@@ -59,7 +59,7 @@ def run_loop(
     inputs = [before[id].exact for id in {r.array for r in references} & before.keys()]
 
     def carried(results: Iterable[Held]) -> list[Held]:
-        return jax.tree.map(lambda x: numerics.as_carry(x, inputs), [*map(_sealed, results)])
+        return numerics.as_carry([*map(_sealed, results)], inputs)
 
     def turn(carry: list[Held], given: tuple[list[Any], list[dict[int, Held]]]) -> tuple[list[Held], list[Held]]:
         starts, rows = given

@@ -49,11 +49,11 @@ def _exp_bits(x: Array) -> Array:
 
 def _quick_exp(x: Array, floor: int) -> Array:
     least = (max(floor, speculation.NORMAL) + 0.01) * math.log(2)
-    bits = _exp_bits(x)
+    result = from_bits(_exp_bits(x))
     if floor == speculation.ROUGH:
-        return jnp.where(x < least, 0, jnp.where(x < _EXP_OVERFLOW, from_bits(bits), x + np.inf))
+        return jnp.where(x < least, 0, jnp.where(x < _EXP_OVERFLOW, result, x + np.inf))
     zero_or_nan = jnp.where(x <= _EXP_UNDERFLOW, np.int32(0), np.int32(-1))
-    return jnp.where((x >= least) & (x < _EXP_OVERFLOW), from_bits(bits), from_bits(zero_or_nan))
+    return jnp.where((x >= least) & (x < _EXP_OVERFLOW), result, from_bits(zero_or_nan))
 
 
 @elementwise

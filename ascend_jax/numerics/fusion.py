@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -52,10 +53,10 @@ def stored(x: Array) -> Array:
     return _on_cpu(lambda bits: lax.optimization_barrier(_divided_by_one(bits)), x)
 
 
-def as_carry(x: Array, read: Iterable[Array]) -> Array:
-    """`x`. Under `shard_map` a carry must vary between devices from its first turn, if anything that is read does."""
+def as_carry(value: Value, read: Iterable[Array]) -> Value:
+    """`value`. Under `shard_map` a carry must vary between devices from its first turn, if anything read does."""
     never = reduce(operator.or_, (jnp.zeros_like(other, bool, shape=()) for other in read), np.False_)
-    return jnp.where(never, x, x)
+    return jax.tree.map(lambda x: jnp.where(never, x, x), value)
 
 
 def redone_if(needed: Array, value: Value, redo: Callable[[Value], Value]) -> Value:

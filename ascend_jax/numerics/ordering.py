@@ -141,17 +141,17 @@ def _on_cpu(x: Array, axis: int, largest: bool) -> Array:
 def _integer_extremes(x: Array, axis: int) -> list[Array]:
     """The highest of the signed bits, and the highest and lowest of the unsigned."""
     # Memory serves a core faster if it reads in two places at once.
-    halves = 2 if x.size >= _LEAST_IN_HALVES and axis == -1 and x.ndim > 1 and x.shape[-2] % 2 == 0 else 1
+    halved = x.size >= _LEAST_IN_HALVES and axis == -1 and x.ndim > 1 and x.shape[-2] % 2 == 0
     unsigned, signed = np.dtype(f"uint{8 * x.dtype.itemsize}"), to_bits(x)
     starts = signed.dtype.type(np.iinfo(signed.dtype).min), unsigned.type(0), ~unsigned.type(0)
-    parts = jnp.split(signed, 2, -2) if halves > 1 else [signed]
+    parts = jnp.split(signed, 2, -2) if halved else [signed]
     extremes = lax.reduce(
-        [half.view(start.dtype) for half in parts for start in starts],
-        [*starts] * halves,
-        lambda a, b: [pick(*pair) for pick, pair in zip([lax.max, lax.max, lax.min] * halves, zip(a, b))],
+        [part.view(start.dtype) for part in parts for start in starts],
+        [*starts] * len(parts),
+        lambda a, b: [pick(*pair) for pick, pair in zip([lax.max, lax.max, lax.min] * len(parts), zip(a, b))],
         (axis % x.ndim,),
     )
-    return [to_bits(jnp.concatenate(extremes[at::3], -1) if halves > 1 else extremes[at]) for at in range(3)]
+    return [to_bits(jnp.concatenate(extremes[at::3], -1) if halved else extremes[at]) for at in range(3)]
 
 
 def _by_three_extremes(x: Array, axis: int, largest: bool) -> Array:
